@@ -11,6 +11,7 @@ import psutil
 import pytest
 import yaml
 
+from faceaudit.jobs import warm
 from faceaudit.plan.guards import MARKER
 from tests.workflow.running import BIN, run, small_study, table
 
@@ -50,7 +51,10 @@ def test_a_killed_run_finishes_with_the_same_tables(unbroken, tmp_path, number):
         len(list(tmp_path.rglob("logs/**/*.log"))),
         "jobs had started",
     )
-    run(tmp_path, "faceaudit", "run", "study.yaml")
+    # The jobs that are left find no server, which must make no difference either.
+    run(tmp_path, "faceaudit", "run", "study.yaml", env={warm.FOLDER: str(tmp_path / "nowhere")})
+    assert "forked" in (reference / "results/logs/report.log").read_text()
+    assert "forked" not in (tmp_path / "results/logs/report.log").read_text()
     found, expected = tables(tmp_path), tables(reference)
     assert len(expected) > 20
     assert [name for name in expected if found[name] != expected[name] and name.endswith(".csv")] == []

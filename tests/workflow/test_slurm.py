@@ -55,6 +55,13 @@ def test_only_training_and_inference_ask_for_a_gpu(finished):
     assert (results / "report.html").exists()
 
 
+def test_only_the_login_nodes_jobs_use_its_servers(finished):
+    logs = finished[0] / "logs"
+    forked = {log.relative_to(logs).parts[0] for log in logs.rglob("*.log") if "forked" in log.read_text()}
+    assert {"faces", "figure"} <= forked
+    assert not forked & set(map(rule, finished[1]))
+
+
 def test_cancelled_training_is_resubmitted_with_more_memory_and_resumes(finished):
     results, jobs = finished
     attempts = sorted((job for job in jobs if rule(job) == "train_verifier"), key=lambda job: int(job["JobId"]))

@@ -11,8 +11,9 @@ import click
 import yaml
 from tqdm import tqdm
 
-from faceaudit.config import parse_study
+from faceaudit.config import Study, parse_study
 from faceaudit.errors import EXPLAINED, UserError
+from faceaudit.jobs import warm
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the workflow; an editable install finds it in its checkout.
@@ -44,8 +45,16 @@ def run(file: Path, options: Sequence[str] = ()) -> None:
         command += ["--profile", str(PIPELINE / "profiles/local")]
     if options:
         sys.exit(subprocess.call(command, cwd=file.parent))
+    report = file.parent / study.output / "report.html"
+    if not report.exists():  # There is work to do, and its libraries can load while Snakemake does.
+        warm.start_servers(_foreseen_jobs(study), str(file.parent))
     _run_quietly(command, file.parent)
-    click.echo(file.parent / study.output / "report.html")
+    click.echo(report)
+
+
+def _foreseen_jobs(study: Study) -> list[str]:
+    tasks = [task for task in (study.verification, study.classification) if task]
+    return ["faces", "figure", *("train_verifier" if task.training else "embed" for task in tasks)]
 
 
 def _run_quietly(command: list[str], folder: Path) -> None:

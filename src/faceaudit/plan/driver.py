@@ -1,6 +1,8 @@
 """The little that the rules need to know of Snakemake itself."""
 
+import atexit
 import fcntl
+import gc
 import hashlib
 import json
 import os
@@ -15,6 +17,7 @@ from typing import Any
 from faceaudit.config import parse_study
 from faceaudit.data.sources import portable
 from faceaudit.errors import UserError
+from faceaudit.jobs import warm
 from faceaudit.plan import guards
 from faceaudit.plan.code import code_digest
 from faceaudit.plan.plan import Plan
@@ -40,10 +43,15 @@ class Driver:
 
     def __init__(self, config: dict[str, Any], workflow: Any) -> None:
         self.workflow = workflow
+        # Collecting garbage among Snakemake's libraries, now and at the exit, would take a sixth of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         with plain_errors():
             self.plan = Plan(parse_study(config, ", ".join(map(str, dict.fromkeys(workflow.configfiles)))))
         # Jobs say `python`, not its path, so that a conda environment can replace it.
         os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        if workflow.remote_exec:  # A cluster job must work within its allocation, even on the node that submitted it.
+            os.environ.pop(warm.FOLDER, None)
 
     @cached_property
     def stamps(self) -> dict[str, dict[str, Any]]:
@@ -120,6 +128,15 @@ class Driver:
             if any(job.name == "report" for job in jobs):  # If this run fails, no outdated report must remain.
                 Path(self.plan.at.report).unlink(missing_ok=True)
             self._witness.sign(afresh=whole and self.workflow.dag_settings.forceall)
+        self._hurry([job.name for job in jobs if job.is_local and job.name not in ("stamp", "all")])
+
+    def _hurry(self, local_jobs: list[str]) -> None:
+        if len(local_jobs) > 2 and not self.workflow.deployment_settings.deployment_method:
+            warm.start_servers(local_jobs)
+        # The default limit on submissions spares a cluster. Elsewhere its timer only delays the exit by a second.
+        limit = self.workflow.scheduling_settings.max_jobs_per_timespan
+        if self.workflow.local_exec and limit and (limit.max_jobs, limit.timespan) == (100, 1):
+            self.workflow.scheduler.job_rate_limiter = None
 
     def _lock(self) -> None:
         """Hold the output folder until this process ends. Unlike Snakemake's lock, this one goes with a killed run."""

@@ -1,0 +1,81 @@
+"""Handing jobs to servers that have already imported their libraries, which is most of a short job's time.
+
+A job that finds no server runs by itself, with the same result. Every job loads this module, so it imports little.
+"""
+
+import atexit
+import json
+import os
+import socket
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+
+from faceaudit.errors import EXPLAINED
+
+FOLDER = "FACEAUDIT_SERVERS"
+"""The environment variable that names the folder of the servers' sockets, which only their owner can enter."""
+
+_TABLES = ("tables", ["scipy.special", "scipy.sparse.csgraph"])
+_NETWORKS = ("networks", ["torch"])
+_TRAINING = ("networks", ["torch", "torch._dynamo"])  # Every optimiser imports the second.
+# Each job's server, and what that imports for it beyond the libraries of all jobs.
+_SERVERS = {
+    "figure": ("figures", ["matplotlib.figure", "matplotlib.backends.backend_pdf", "fontTools.subset"]),
+    **dict.fromkeys(("embed", "explain_verifier", "predict", "explain_classifiers", "attribute"), _NETWORKS),
+    **dict.fromkeys(("train_verifier", "train_classifiers"), _TRAINING),
+}
+
+
+def start_servers(jobs: Collection[str], working_directory: str = ".") -> None:
+    """Start servers for the named jobs, unless an ancestor has. They end when this process does, killed or not."""
+    import shutil
+    import subprocess
+    import tempfile
+
+    if FOLDER in os.environ or sys.platform != "linux":
+        return
+    modules: dict[str, list[str]] = {}
+    for server, wanted in (_SERVERS.get(job, _TABLES) for job in sorted(set(jobs))):
+        modules.setdefault(server, []).extend(wanted)
+    with suppress(OSError):  # such as a temporary folder that can hold no socket
+        folder = tempfile.mkdtemp(prefix="faceaudit-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        # They listen from now on, so that an early job waits for the imports rather than repeat them.
+        listeners = [socket.create_server(f"{folder}/{server}", family=socket.AF_UNIX) for server in modules]
+        by_descriptor = dict(zip(map(socket.socket.fileno, listeners), modules.values(), strict=True))
+        process = subprocess.Popen(
+            [sys.executable, "-m", "faceaudit.jobs.server", json.dumps(by_descriptor)],
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # Threads do not survive a fork.
+            cwd=working_directory,
+            pass_fds=list(by_descriptor),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        for listener in listeners:
+            listener.close()
+        atexit.register(process.kill)
+        os.environ[FOLDER] = folder
+
+
+def delegate(arguments: list[str]) -> int | None:
+    """Have a server run a job with this process's streams, folder and environment; killing this process ends the job.
+
+    Returns:
+        The job's exit status, or None if no server took it.
+    """
+    name = json.loads(arguments[0])["name"]
+    with socket.socket(socket.AF_UNIX) as connection:
+        try:
+            connection.connect(f"{os.environ[FOLDER]}/{_SERVERS.get(name, _TABLES)[0]}")
+            socket.send_fds(connection, [b"\0"], [0, 1, 2])
+            connection.sendall(json.dumps([arguments, os.getcwd(), dict(os.environ)]).encode() + b"\n")  # noqa: PTH109
+            if not connection.recv(1):
+                return None
+        except (KeyError, OSError):
+            return None
+        if status := connection.recv(1):
+            return status[0]
+    print(f"Error: job {name} crashed or was killed, perhaps for lack of memory. Finished work is kept.", flush=True)
+    return EXPLAINED
