@@ -1,5 +1,7 @@
 """YuNet (Wu, Peng and Yu 2023) on ONNX Runtime, which runs it in about half the time that OpenCV's own class takes."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -8,7 +10,7 @@ from faceaudit.telemetry import switch_off_telemetry
 MIN_SCORE = 0.5
 _MOST_OVERLAP = 0.3
 _STRIDES = (8, 16, 32)
-_OUTPUTS = [f"{name}_{stride}" for stride in _STRIDES for name in ("cls", "obj", "bbox", "kps")]
+_OUTPUTS = [f"{name}_{stride}" for name in ("cls", "obj", "bbox", "kps") for stride in _STRIDES]
 
 
 class YuNet:
@@ -33,19 +35,21 @@ class YuNet:
     def faces(self, image: np.ndarray) -> np.ndarray:
         """Return the faces (N, 7, 2) in uint8 RGB, surest first: two corners of the box, then the five landmarks."""
         height, width = image.shape[:2]
-        padded = np.zeros((1, 3, height + -height % 32, width + -width % 32), np.float32)
-        padded[0, :, :height, :width] = image.transpose(2, 0, 1)[::-1]
-        outputs = iter(self._session.run(_OUTPUTS, {self._input: padded}))
-        found, scores = [], []
-        for stride in _STRIDES:
-            face, present, box, points = (next(outputs)[0] for _ in range(4))
-            score = np.sqrt(face[:, 0] * present[:, 0])
-            cells = np.flatnonzero(score >= MIN_SCORE)
-            origin = np.stack(np.divmod(cells, padded.shape[3] // stride)[::-1], axis=1)[:, None]
-            centre, half = box[cells, None, :2], np.exp(box[cells, None, 2:]) / 2
-            offsets = np.concatenate([centre - half, centre + half, points[cells].reshape(-1, 5, 2)], axis=1)
-            found.append((origin + offsets) * stride)
-            scores += score[cells].tolist()
-        faces = np.concatenate(found)
+        padded = cv2.copyMakeBorder(image, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT)
+        outputs = self._session.run(_OUTPUTS, {self._input: np.array([cv2.split(padded)[::-1]], np.float32)})
+        face, present, box, points = (np.concatenate(outputs[head : head + 3], axis=1)[0] for head in (0, 3, 6, 9))
+        scores = np.sqrt(face * present).ravel()
+        found = np.flatnonzero(scores >= MIN_SCORE)
+        cells, box = _cells(*padded.shape[:2])[found], box[found]
+        centre, half = box[:, :2], np.exp(box[:, 2:]) / 2
+        offsets = np.concatenate([centre - half, centre + half, points[found]], axis=1).reshape(-1, 7, 2)
+        faces = (cells[..., :2] + offsets) * cells[..., 2:]
         boxes = np.concatenate([faces[:, 0], faces[:, 1] - faces[:, 0]], axis=1).astype(int)
-        return faces[list(cv2.dnn.NMSBoxes(boxes.tolist(), scores, MIN_SCORE, _MOST_OVERLAP))]
+        return faces[list(cv2.dnn.NMSBoxes(boxes.tolist(), scores[found].tolist(), MIN_SCORE, _MOST_OVERLAP))]
+
+
+@lru_cache(64)
+def _cells(height: int, width: int) -> np.ndarray:
+    """The column, row and stride (cells, 1, 3) of each place at which the network looks, in the outputs' order."""
+    grids = (np.mgrid[stride : stride + 1, : height // stride, : width // stride] for stride in _STRIDES)
+    return np.concatenate([grid.reshape(3, 1, -1).T[..., ::-1] for grid in grids])
