@@ -11,6 +11,7 @@ from tqdm import tqdm
 from faceaudit.errors import UserError
 from faceaudit.files import atomic
 from faceaudit.models.base import as_batch
+from faceaudit.models.memory import keeping_freed_memory
 
 _BLOCKS_PER_PART = 16
 
@@ -41,7 +42,8 @@ def infer(
     block = max(1, (2048 * 112**2 // crops.shape[1] ** 2 if device.type == "cuda" else 256) // views)
     starts = range(0, len(rows), block * _BLOCKS_PER_PART)
     parts = [folder / f"{block}-{start}.npy" for start in starts]
-    with tqdm(total=len(rows), desc=title, unit="face", disable=None, leave=False) as progress:
+    progress = tqdm(total=len(rows), desc=title, unit="face", disable=None, leave=False)
+    with keeping_freed_memory(device), progress:
         for start, part in zip(starts, parts, strict=True):
             chosen = rows[start : start + starts.step]
             if part.exists():

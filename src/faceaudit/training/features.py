@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from faceaudit.files import atomic
 from faceaudit.models.base import FaceModel, as_batch
+from faceaudit.models.memory import keeping_freed_memory
 from faceaudit.models.runtime import half_precision, prepare
 from faceaudit.training import distributed
 from faceaudit.training.batches import stream
@@ -35,8 +36,9 @@ def encode(
         precision = (half_precision(device) or "float32") if schedule.precision == "auto" else schedule.precision
         run = prepare(encoder, device, precision, passes=len(todo))
         parts = zip(missing, stream(crops, todo, SHARD_ROWS, device), strict=True)
-        for path, pixels in tqdm(parts, "features", len(missing), disable=not distributed.is_main() or None):
-            with atomic(path) as scratch:
-                np.save(scratch, run(as_batch(pixels)).cpu().numpy())
+        with keeping_freed_memory(device):
+            for path, pixels in tqdm(parts, "features", len(missing), disable=not distributed.is_main() or None):
+                with atomic(path) as scratch:
+                    np.save(scratch, run(as_batch(pixels)).cpu().numpy())
     distributed.wait_for_all()
     return np.concatenate([np.load(path) for path in shards])

@@ -13,6 +13,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from faceaudit.errors import UserError
+from faceaudit.models.memory import keeping_freed_memory
 from faceaudit.training import distributed
 from faceaudit.training.checkpoint import Checkpoint
 from faceaudit.training.learner import Learner
@@ -63,7 +64,8 @@ def fit(learner: Learner, checkpoint: Checkpoint, *, name: str, seed: int, keep_
     steps = per_epoch * schedule.epochs
     progress = _resume(learner, checkpoint, name, steps)
 
-    with closing(learner), closing(_Reporter(name, progress.step, steps)) as reporter:
+    reporter = _Reporter(name, progress.step, steps)
+    with keeping_freed_memory(learner.device), closing(learner), closing(reporter):
         for epoch in range(len(progress.curves), schedule.epochs):
             for batch in examples.epoch(seed, epoch, schedule.batch_size, skip=progress.step - epoch * per_epoch):
                 rate = learning_rate(schedule, progress.step)
