@@ -54,18 +54,25 @@ def test_prepared_equals_plain_and_leaves_the_model_alone(tmp_path, kind, precis
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (7, 7), (14, 14), (9, 31), (6, 57)])
-def test_winograd_equals_the_direct_convolution(shape):
-    conv, x = nn.Conv2d(6, 5, 3, padding=1), torch.randn(3, 6, *shape)
-    with torch.no_grad():
-        torch.testing.assert_close(WinogradConv2d(conv)(x), conv(x), atol=5e-5, rtol=0)
+@pytest.mark.parametrize("size", [3, 5])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 3), (6, 6), (7, 7), (14, 14), (27, 27), (9, 31), (6, 57)])
+def test_winograd_and_its_gradients_equal_the_direct_convolution(shape, size):
+    conv, x = nn.Conv2d(6, 5, size, padding=size // 2), torch.randn(3, 6, *shape, requires_grad=True)
+    with torch.inference_mode():
+        WinogradConv2d(conv)(x)
+    found, expected, weights = WinogradConv2d(conv)(x), conv(x), torch.randn(3, 5, *shape)
+    assert error(found.flatten(1), expected.flatten(1)) < 2e-5
+    for ours, direct in zip(
+        *(torch.autograd.grad(out, (x, conv.weight, conv.bias), weights) for out in (found, expected)), strict=True
+    ):
+        assert (ours - direct).norm() < 2e-5 * direct.norm()
 
 
 @pytest.mark.parametrize("kind", ["iresnet", "other"])
 def test_a_long_job_gets_winograd_with_the_same_results(tmp_path, monkeypatch, kind):
     model = resnet(tmp_path, {"width": 32, "blocks": [1, 1, 1, 1], "embedding": 16})
     if kind == "other":
-        model = wrapped(nn.Conv2d(3, 64, 4, 4), nn.ReLU(), nn.BatchNorm2d(64), nn.Conv2d(64, 64, 3, padding=1))
+        model = wrapped(nn.Conv2d(3, 96, 4, 4), nn.ReLU(), nn.BatchNorm2d(96), nn.Conv2d(96, 96, 3, padding=1))
     run, calls, forward = prepare(model, CPU, passes=10_000), [], WinogradConv2d.forward
     monkeypatch.setattr(WinogradConv2d, "forward", lambda self, x: calls.append(1) or forward(self, x))
     rows = run(CROPS[:11])
@@ -85,7 +92,7 @@ class Awkward(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.stem, self.conv, self.norm = nn.Conv2d(3, 64, 8, 8), nn.Conv2d(64, 64, 3, padding=1), nn.BatchNorm2d(64)
+        self.stem, self.conv, self.norm = nn.Conv2d(3, 96, 8, 8), nn.Conv2d(96, 96, 3, padding=1), nn.BatchNorm2d(96)
         self.norm.running_var.fill_(9)
 
     def forward(self, x):

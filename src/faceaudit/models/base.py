@@ -1,7 +1,9 @@
 """The one model interface."""
 
+import copy
 from collections.abc import Callable
-from typing import Literal
+from itertools import chain
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ from faceaudit.models.spec import Preprocessing
 Weights = dict[str, Tensor]
 Precision = Literal["float32", "float16", "bfloat16"]
 Runner = Callable[[Tensor], Tensor]
+Module = TypeVar("Module", bound=nn.Module)
 
 
 class Network(nn.Module):
@@ -54,10 +57,22 @@ class FaceModel(nn.Module):
         """Turn RGB crops into the network's input."""
         if self.preprocessing.color == "bgr":
             pixels = pixels.flip(1)
-        return (pixels.to(self.mean.dtype) - self.mean) / self.std
+        pixels, mean, std = pixels.to(self.mean.dtype), self.mean, self.std
+        if pixels.is_cpu and pixels.stride(1) == 1:  # Over three channels at a time, nothing would be vectorised.
+            mean, std = (value[0, :, 0].T.repeat(1, 1, pixels.shape[3], 1).permute(0, 3, 1, 2) for value in (mean, std))
+        return (pixels - mean) / std
 
     def forward(self, pixels: Tensor) -> Tensor:
         return as_rows(self.network(self.normalise(pixels)), pixels.shape[0])
+
+
+def with_layers(network: Module, replacement: Callable[[Any], nn.Module | None]) -> Module:
+    """Return a twin of `network` that shares its weights and buffers, but has each layer's `replacement`, if any."""
+    twin = copy.deepcopy(network, {id(tensor): tensor for tensor in chain(network.parameters(), network.buffers())})
+    for name, layer in list(twin.named_modules())[1:]:
+        if (new := replacement(layer)) is not None:
+            twin.set_submodule(name, new.train(layer.training))
+    return twin
 
 
 def as_rows(output: object, count: int) -> Tensor:

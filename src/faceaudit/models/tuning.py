@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from faceaudit.errors import UserError
 from faceaudit.models.base import FaceModel, Precision, Runner, agree
 from faceaudit.models.folding import fold_batch_norm
+from faceaudit.models.iresnet import IResNet
 from faceaudit.models.winograd import suits_winograd, with_winograd
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ def tuned(model: FaceModel, probe: Tensor, precision: Precision, passes: int) ->
 
     on_cpu = (device.type, precision) == ("cpu", "float32")
     if on_cpu and passes >= _PASSES_FOR_WINOGRAD and any(map(suits_winograd, model.modules())):
-        fast, batch_size = with_winograd(model)
+        fast, batch_size = _in_stages(_laid_out(with_winograd(model), last))
         if _gives(expected, fast, probe, tolerance=2e-5):
             return _runner(fast, device, precision, last), batch_size
 
@@ -40,6 +41,28 @@ def tuned(model: FaceModel, probe: Tensor, precision: Precision, passes: int) ->
     if device.type == "cuda" and work > _FLOPS_TO_COMPILE:
         run = _compiled(run)
     return run, _GPU_BATCH if device.type == "cuda" else max(8, 2 * torch.get_num_threads())
+
+
+def _in_stages(model: FaceModel) -> tuple[FaceModel, int]:
+    """Deep layers need many images to repay reading their Winograd kernels, and an iresnet's early ones need few."""
+    threads = min(torch.get_num_threads(), 4)
+    if not isinstance(net := model.network, IResNet):
+        return model, 8 * threads
+    net.layer1 = _InParts(8 * threads, _InParts(threads, net.conv1, net.bn1, net.prelu, net.layer1), net.layer2)
+    for name in ("conv1", "bn1", "prelu", "layer2"):
+        net.set_submodule(name, nn.Identity())
+    return model, 32 * threads
+
+
+class _InParts(nn.Sequential):
+    """Layers that take a few images at a time, so that their large activations stay in the cache."""
+
+    def __init__(self, images: int, *layers: nn.Module) -> None:
+        super().__init__(*layers)
+        self.images = images
+
+    def forward(self, input: Tensor) -> Tensor:
+        return torch.cat(list(map(super().forward, input.split(self.images))))
 
 
 def _try_out(model: FaceModel, probe: Tensor) -> tuple[Tensor, float]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from faceaudit.models.catalogue import ARCHITECTURES
 from faceaudit.models.runtime import half_precision
 from faceaudit.models.spec import ModelSpec
-from faceaudit.training import distributed, gpu
+from faceaudit.training import cpu, distributed, gpu
 from faceaudit.training.batches import Batch, Examples, network_input
 from faceaudit.training.losses import Criterion
 from faceaudit.training.settings import Schedule
@@ -41,7 +41,8 @@ class Learner:
 
     Args:
         network: From pixels, or a frozen encoder's features, to embeddings.
-        static: Whether `network` is known to run the same kernels in every step, so that it may be recorded.
+        static: Whether `network` is known to run the same kernels in every step, so that it may be recorded, or its
+            layers exchanged for faster ones.
     """
 
     def __init__(
@@ -60,7 +61,8 @@ class Learner:
         self.rate: float | None = None
         self.seed = 0
         self.run: Callable[[Batch], None] | None = None
-        self.embed: Callable[[Tensor], Tensor] = distributed.replicate(network)
+        trained = cpu.accelerated(network, self.precision) if static and self.device.type == "cpu" else network
+        self.embed: Callable[[Tensor], Tensor] = distributed.replicate(trained)
         self.replays = False
         if self.device.type == "cuda":
             self._tune_for_gpu(static)
