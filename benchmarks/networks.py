@@ -13,6 +13,7 @@ from benchmarks.harness import Comparison, timed
 from faceaudit.models.base import FaceModel, probe_images
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.load import load_model
+from faceaudit.models.memory import keeping_freed_memory
 from faceaudit.models.runtime import half_precision, prepare
 from faceaudit.telemetry import switch_off_telemetry
 
@@ -96,7 +97,8 @@ def compare(
 ) -> Iterator[Comparison]:
     expected, their_rate = theirs
     for precision in filter(None, ("float32", half_precision(pixels.device))):
-        rows, our_rate = rate(prepare(model, pixels.device, precision, passes=600_000), pixels)
+        with keeping_freed_memory(pixels.device):
+            rows, our_rate = rate(prepare(model, pixels.device, precision, passes=600_000), pixels)
         error = ((rows[: len(expected)] - expected).norm(dim=1) / expected.norm(dim=1)).max().item()
         agreement = f"embeddings within {error:.0e} of their length"
         work = f"Forward pass of {name}, {precision}"

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,7 +93,7 @@ def plain_steps(
     device: torch.device,
     *,
     autocast: bool = False,
-) -> Iterator[Tensor]:
+) -> Generator[Tensor, None, None]:
     """Return an epoch that takes a step for each loss asked of it. Its batches and seeds are faceaudit's."""
     rows = np.arange(len(images.paths))
     numbers = Examples(rows[:, None].astype(np.float32), rows, images.labels, rows < 0, device)
@@ -110,7 +110,7 @@ def plain_steps(
     else:
         optimizer = torch.optim.AdamW(trained, schedule.learning_rate, weight_decay=schedule.weight_decay)
 
-    def epoch() -> Iterator[Tensor]:
+    def epoch() -> Generator[Tensor, None, None]:
         for step, (pixels, batch) in enumerate(zip(loader, batches, strict=True)):
             torch.manual_seed(step_seed(SEED, step))
             # ViT-Face's code writes its attention out as matrix products and a softmax.

@@ -7,7 +7,8 @@ the compiling in them, are not, since a real job takes tens of thousands of step
 import copy
 import itertools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import harmonic_mean, mean
@@ -25,6 +26,7 @@ from benchmarks.plain_training import SEED, ElasticArcFace, Images, plain_copy, 
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.classifier import build_classifier
 from faceaudit.models.load import load_model
+from faceaudit.models.memory import keeping_freed_memory
 from faceaudit.models.spec import ModelSpec
 from faceaudit.training import distributed
 from faceaudit.training.batches import Examples
@@ -62,7 +64,7 @@ class Size:
 
 
 SIZES = {
-    "cpu": {"iresnet34": Size(128, 0, 1), "lbfc": Size(64, 1, 1), "vit_face": Size(16, 0, 1)},
+    "cpu": {"iresnet34": Size(128, 1, 2), "lbfc": Size(64, 2, 6), "vit_face": Size(16, 2, 2)},
     "cuda": {"iresnet34": Size(128, 8, 60), "lbfc": Size(64, 8, 80), "vit_face": Size(64, 8, 30)},
 }
 
@@ -74,6 +76,10 @@ class Run:
     rate: float
     losses: np.ndarray
     change: Tensor
+
+
+Pairs = list[tuple[Run, Run]]
+"""Ours, and the baseline's."""
 
 
 def run(device: str) -> Iterator[Comparison]:
@@ -118,9 +124,17 @@ def levi_hassner(folder: Path, size: Size, device: torch.device) -> Comparison:
 
 def vit_face(folder: Path, size: Size, device: torch.device) -> Comparison:
     images, schedule = write_images(folder, size.images, 112, 2), size.schedule("adamw", 3e-5)
-    spec = ModelSpec(architecture="vit_face", preprocessing=resolve("vit_face").preprocessing, options={"pool": "mean"})
-    runs = classifier_runs(spec, LossWeights(triplet=0.9, arcface=0.4, cosface=1), images, schedule, size, device)
-    return compare(f"Fine-tuning ViT-Face ({size})", [runs], training_flops(load_model(spec), 112), device)
+    weights = LossWeights(triplet=0.9, arcface=0.4, cosface=1)
+
+    def spec(**options: float) -> ModelSpec:
+        preprocessing = resolve("vit_face").preprocessing
+        return ModelSpec(architecture="vit_face", preprocessing=preprocessing, options={"pool": "mean", **options})
+
+    runs = checked = classifier_runs(spec(), weights, images, schedule, size, device)
+    if device.type == "cpu":  # Our dropout draws other masks than torch's, so the results are compared without any.
+        small = Size(4, 0, 1)
+        checked = classifier_runs(spec(dropout=0), weights, images, small.schedule("adamw", 3e-5), small, device)
+    return compare(f"Fine-tuning ViT-Face ({size})", [runs], training_flops(load_model(spec()), 112), device, [checked])
 
 
 def classifier_runs(
@@ -137,37 +151,39 @@ def classifier_runs(
 
 def our_steps(
     network: nn.Module, criterion: Criterion, images: Images, schedule: Schedule, device: torch.device
-) -> Iterator[Tensor]:
-    """Return an epoch that takes a step for each loss asked of it."""
+) -> Generator[Tensor, None, None]:
+    """Take a step for each loss that is asked for."""
     rows = np.arange(len(images.paths))
     examples = Examples(images.crops, rows, images.labels, rows < 0, device)
     learner = Learner(network, criterion, examples, schedule, static=True)
 
-    def epoch() -> Iterator[Tensor]:
+    with keeping_freed_memory(device):
         for step, batch in enumerate(examples.epoch(SEED, 0, schedule.batch_size)):
             learner.loss_sum.zero_()
             learner.step(batch, schedule.learning_rate, step_seed(SEED, step))
             yield learner.loss_sum.clone()
 
-    return epoch()
 
-
-def measure(epoch: Iterator[Tensor], network: nn.Module, size: Size) -> Run:
+def measure(epoch: Generator[Tensor, None, None], network: nn.Module, size: Size) -> Run:
     def weights() -> Tensor:
         return torch.cat([weight.detach().flatten() for weight in network.parameters()]).cpu()
 
     def take(steps: int) -> list[float]:
         return [loss.item() for loss in list(itertools.islice(epoch, steps))]
 
-    before, first_losses = weights(), take(size.warm_up)
-    losses, seconds = timed(lambda: take(size.steps))
+    with closing(epoch):
+        before, first_losses = weights(), take(size.warm_up)
+        losses, seconds = timed(lambda: take(size.steps))
     return Run(size.batch * size.steps / seconds, np.array(first_losses + losses), weights() - before)
 
 
-def compare(work: str, runs: list[tuple[Run, Run]], flops: float, device: torch.device) -> Comparison:
+def compare(work: str, runs: Pairs, flops: float, device: torch.device, checked: Pairs | None = None) -> Comparison:
     """Only on a CPU do both sides draw the same dropout masks, so only there must the weights move alike."""
-    apart = max(np.abs(ours.losses / theirs.losses - 1)[:COMPARED_STEPS].max() for ours, theirs in runs)
-    cosine = min(F.cosine_similarity(ours.change.double(), theirs.change.double(), 0).item() for ours, theirs in runs)
+    checked = checked or runs
+    apart = max(np.abs(ours.losses / theirs.losses - 1)[:COMPARED_STEPS].max() for ours, theirs in checked)
+    cosine = min(
+        F.cosine_similarity(ours.change.double(), theirs.change.double(), 0).item() for ours, theirs in checked
+    )
     return Comparison(
         work=work,
         baseline=BASELINE,
