@@ -1,6 +1,5 @@
 """`check-model`: which preprocessing suits a model."""
 
-import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,6 +8,7 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
+import torch
 from tqdm import tqdm
 
 from faceaudit.cli.audits import faces_entry, model_entry, target
@@ -53,7 +53,7 @@ def check_model(options: dict[str, Any]) -> None:
             **spec.preprocessing.model_dump(include={"crop", "size", "resize"}),
             aligned=options["aligned"] or dataset.aligned,
             detector=lambda: Path(options["detector"] or download("yunet")),
-            threads=os.cpu_count() or 1,
+            threads=torch.get_num_threads(),
         )
         usable = (found["status"] == "ok").to_numpy()
         faces, crops = faces[usable], np.load(store)[usable]

@@ -3,13 +3,11 @@
 import errno
 import os
 import shutil
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from math import prod
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -21,11 +19,10 @@ from faceaudit.data.dataset import LANDMARKS, encoded_images
 from faceaudit.data.detect import Detector
 from faceaudit.data.framing import Crop, Resize
 from faceaudit.data.images import decode, resample
+from faceaudit.data.workers import in_blocks
 from faceaudit.files import atomic
 
-Result = TypeVar("Result")
-
-_ROWS_PER_TASK = 16
+_Writer = Callable[[int, np.ndarray], None]
 
 
 def write_crops(
@@ -42,7 +39,7 @@ def write_crops(
 ) -> pd.DataFrame:
     """Write one crop per face to `store`, a .npy file of uint8 RGB (len(faces), size, size, 3), zero where failed.
 
-    The file appears only once it is whole, and is the same for any number of threads. Only a few crops per thread are
+    The file appears only once it is whole, and is the same for any number of workers. Only a few crops per worker are
     in memory at a time.
 
     Args:
@@ -50,6 +47,7 @@ def write_crops(
         root: The folder that the table's paths start from.
         aligned: The images are finished crops, and are only resized.
         detector: Returns YuNet's ONNX file. It is called only if some face needs detection.
+        threads: How many cores to use.
 
     Returns:
         For each row, `status` (`ok`, `unreadable` or `no_face`) and `reason` (empty if `ok`).
@@ -69,26 +67,34 @@ def write_crops(
         points = finder.landmarks(image) if finder and not supplied[row] else checked_landmarks(landmarks[row], image)
         return align(image, points, crop, size, resize)
 
-    def cut_block(rows: range) -> np.ndarray:
-        block = np.zeros((len(rows), size, size, 3), np.uint8)
+    def cut_block(write: _Writer, rows: range) -> dict[int, tuple[str, str]]:
+        block, failures = np.zeros((len(rows), size, size, 3), np.uint8), {}
         for row in rows:
             try:
                 block[row - rows.start] = cut(row)
             except OSError as error:
-                status[row], reason[row] = "unreadable", error.strerror or str(error)
+                failures[row] = "unreadable", error.strerror or str(error)
             except NoFace as error:
-                status[row], reason[row] = "no_face", str(error)
-        return block
+                failures[row] = "no_face", str(error)
+        write(rows.start, block)
+        return failures
 
-    with _opencv_per_thread():
-        finder = None if aligned or supplied.all() else Detector(detector())
-        with closing(_in_order(cut_block, len(faces), threads)) as blocks:
-            _write_store(store, (len(faces), size, size, 3), blocks)
+    finder = None if aligned or supplied.all() else Detector(detector())
+    with (
+        _opencv_on_one_thread(),
+        _new_store(store, (len(faces), size, size, 3)) as write,
+        closing(in_blocks(partial(cut_block, write), len(faces), threads)) as blocks,
+        tqdm(total=len(faces), desc="Cropping", unit="face", disable=None) as progress,
+    ):
+        for rows, failures in blocks:
+            for row, failure in failures.items():
+                status[row], reason[row] = failure
+            progress.update(len(rows))
     return pd.DataFrame({"status": status, "reason": reason}, index=faces.index, dtype=str)
 
 
 @contextmanager
-def _opencv_per_thread() -> Iterator[None]:
+def _opencv_on_one_thread() -> Iterator[None]:
     """Turn off OpenCV's own threads, which share one image badly."""
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
@@ -98,33 +104,24 @@ def _opencv_per_thread() -> Iterator[None]:
         cv2.setNumThreads(threads)
 
 
-def _in_order(work: Callable[[range], Result], count: int, threads: int) -> Generator[Result, None, None]:
-    """Yield `work` of each block of `range(count)` in order, never running more than a few blocks per thread ahead."""
-    step = max(1, min(_ROWS_PER_TASK, count // (4 * threads)))
-    pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for start in range(0, count, step):
-            pending.append(pool.submit(work, range(count)[start : start + step]))
-            if len(pending) > 4 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+@contextmanager
+def _new_store(store: Path, shape: tuple[int, ...]) -> Iterator[_Writer]:
+    """Yield a function with which any process writes crops from a row on.
 
-
-def _write_store(store: Path, shape: tuple[int, ...], blocks: Iterator[np.ndarray]) -> None:
-    """Write with plain calls: through a memory map, a full disk would kill the process with SIGBUS."""
-    with atomic(store) as scratch, scratch.open("wb") as file:
+    It uses plain calls: through a memory map, a full disk would kill the process with SIGBUS.
+    """
+    with atomic(store) as scratch, scratch.open("wb", buffering=0) as file:
         needed, free = prod(shape), shutil.disk_usage(scratch).free
         if needed > free:
             message = f"the crops need {needed / 1e9:.2f} GB, and the disk has {free / 1e9:.2f} GB free"
             raise OSError(errno.ENOSPC, message, str(store))
         np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-        with tqdm(total=shape[0], desc="Cropping", unit="face", disable=None) as progress:
-            for block in blocks:
-                file.write(block.data)
-                progress.update(len(block))
-        file.flush()
+        header = file.tell()
+
+        def write(row: int, crops: np.ndarray) -> None:
+            with scratch.open("r+b") as own:
+                own.seek(header + row * prod(shape[1:]))
+                own.write(crops.data)
+
+        yield write
         os.fsync(file.fileno())

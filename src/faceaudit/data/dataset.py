@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from threading import Lock
 
 import pandas as pd
 
@@ -59,7 +58,7 @@ class Dataset:
 
 
 def encoded_images(faces: pd.DataFrame, root: Path) -> Callable[[int], bytes]:
-    """Return a thread-safe function from a row's position to its encoded image. It raises OSError if unreadable."""
+    """Return a function from a row's position to its encoded image. It raises OSError if unreadable."""
     if "_file" not in faces:
         paths = faces["path"].tolist()
         return lambda row: (root / paths[row]).read_bytes()
@@ -68,15 +67,14 @@ def encoded_images(faces: pd.DataFrame, root: Path) -> Callable[[int], bytes]:
     files = [root / name for name in names]
     offsets, lengths = faces["_offset"].to_numpy(), faces["_length"].to_numpy()
     # A pickle has no random access, so it is loaded once, and `_offset` is a position in its list.
-    unpickled, lock = cache(binfile.read_bin), Lock()
+    unpickled = cache(binfile.read_bin)
 
     def image(row: int) -> bytes:
         file, offset = files[codes[row]], int(offsets[row])
         try:
             if file.suffix.lower() == ".rec":
                 return recordio.read_record(file, offset, int(lengths[row])).image
-            with lock:
-                return unpickled(file).images[offset]
+            return unpickled(file).images[offset]
         except UserError as error:
             raise OSError(str(error)) from None
 

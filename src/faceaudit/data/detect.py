@@ -21,7 +21,7 @@ _SMALL_FACE, _IDEAL_FACE, _LARGE_FACE = 128, 192, 384
 
 
 class Detector:
-    """YuNet, for images and faces of any size. Threads may share one."""
+    """YuNet, for images and faces of any size."""
 
     def __init__(self, path: Path) -> None:
         cure = "name YuNet's ONNX file, such as face_detection_yunet_2023mar.onnx"

@@ -14,7 +14,7 @@ _OUTPUTS = [f"{name}_{stride}" for name in ("cls", "obj", "bbox", "kps") for str
 
 
 class YuNet:
-    """The network in an ONNX file's bytes, freed to take any size. Threads may share it."""
+    """The network in an ONNX file's bytes, freed to take any size."""
 
     def __init__(self, model: bytes) -> None:
         switch_off_telemetry()

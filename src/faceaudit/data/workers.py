@@ -1,0 +1,47 @@
+"""Sharing rows among forked processes. Threads would spend their time waiting for the interpreter's lock."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+_ROWS_PER_BLOCK = 64
+_work: Callable[[range], Any]
+
+
+def in_blocks(work: Callable[[range], Result], count: int, workers: int) -> Generator[tuple[range, Result], None, None]:
+    """Yield each block of `range(count)` with its `work`, in order. Only the results need to be picklable."""
+    step = max(1, min(_ROWS_PER_BLOCK, count // (4 * workers)))
+    blocks = [range(count)[start : start + step] for start in range(0, count, step)]
+    workers = min(workers, len(blocks))
+    if workers <= 1 or multiprocessing.current_process().daemon:  # A daemon may have no children.
+        yield from zip(blocks, map(work, blocks), strict=True)
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (work,))
+    try:
+        yield from zip(blocks, pool.map(_run, blocks), strict=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _begin(work: Callable[[range], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _run(block: range) -> Any:
+    return _work(block)
+
+
+def _end_with_parent() -> None:
+    """The pool's workers would otherwise outlive a killed job, and hold its lock."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
