@@ -15,6 +15,7 @@ import torch
 from benchmarks import networks
 from benchmarks.harness import Comparison, timed
 from benchmarks.plain_frequency import Embed, importances
+from benchmarks.sface import name_of, sface_file
 from faceaudit.data.crops import write_crops
 from faceaudit.data.readers import read_dataset
 from faceaudit.data.synthetic import draw_portrait
@@ -45,20 +46,21 @@ def run(device: str) -> Iterator[Comparison]:
         work = f"Frequency explanation, iresnet34, {name}'s reuse ({reuse}x)"
         yield compare(work, model, *drawn(count, reuse), baselines, networks.IRESNET34_FLOPS, on)[0]
 
-    if on.type == "cpu" and (path := networks.sface_file()):
-        lfw = os.environ.get("FACEAUDIT_LFW")
-        data = (
-            lfw_pairs(Path(lfw), path.with_name("yunet_n_dynamic.onnx")) if lfw else drawn(1024 if halved else 120, 1)
-        )
-        work = f"Frequency explanation, SFace, {'60 pairs of LFW' if lfw else 'no reuse'}"
+    with sface_file() as path:
+        detector = path.with_name("yunet_n_dynamic.onnx")
+        lfw = os.environ.get("FACEAUDIT_LFW") if detector.exists() else None
         sface = load_model(resolve("sface", weights=str(path)))
         loops = networks.onnx_loops(path)
-        found, means = compare(work, sface, *data, loops, networks.SFACE_FLOPS, on, sample=60 if lfw else 16)
+        work = f"Frequency explanation, {name_of(path)}, "
+        data = drawn(8192 if on.type == "cuda" else 1024 if halved else 240, 1)
+        yield compare(work + "no reuse", sface, *data, loops, networks.SFACE_FLOPS, on, sample=32)[0]
         if lfw:
+            data = lfw_pairs(Path(lfw), detector)
+            found, means = compare(work + "60 pairs of LFW", sface, *data, loops, networks.SFACE_FLOPS, on, sample=60)
             apart = np.abs(means - KNOWN_ON_LFW).max()
             found.agreement += f"; {apart:.4f} from the known means"
             found.agrees &= bool(apart <= 0.005)
-        yield found
+            yield found
 
 
 def drawn(images: int, reuse: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """Forward passes of iresnet34 and of an ONNX model, beside plain eager PyTorch, ONNX Runtime and OpenCV."""
 
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.harness import Comparison, timed
+from benchmarks.sface import name_of, sface_file
 from faceaudit.models.base import FaceModel, probe_images
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.load import load_model
@@ -23,15 +23,9 @@ SFACE_FLOPS = 1.15e9
 
 
 def run(device: str) -> Iterator[Comparison]:
-    """SFace is timed on the CPU, if FACEAUDIT_TEST_DATA names a folder with models/sface.onnx."""
     yield from iresnet34(torch.device(device))
-    if device == "cpu" and (path := sface_file()):
-        yield from sface(path)
-
-
-def sface_file() -> Path | None:
-    path = Path(os.environ.get("FACEAUDIT_TEST_DATA", ""), "models", "sface.onnx")
-    return path if path.exists() else None
+    with sface_file() as path:
+        yield from sface(path, torch.device(device))
 
 
 @torch.no_grad()
@@ -76,20 +70,21 @@ def onnx_loops(path: Path) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
         return lambda images: np.concatenate([one(image[None]) for image in images])
 
     return {
-        "OpenCV loop": loop(with_opencv),
-        "ONNX Runtime loop": loop(lambda image: session.run(None, {"data": image})[0]),
+        "OpenCV loop on the CPU": loop(with_opencv),
+        "ONNX Runtime loop on the CPU": loop(lambda image: session.run(None, {"data": image})[0]),
     }
 
 
-def sface(path: Path) -> Iterator[Comparison]:
-    pixels = probe_images(112, 128)
+def sface(path: Path, device: torch.device) -> Iterator[Comparison]:
+    """The baselines run on the CPU, whatever the device."""
+    pixels = probe_images(112, 4096 if device.type == "cuda" else 128)
     baselines = {
         name: rate(lambda x, loop=loop: torch.from_numpy(loop(x.numpy())), pixels[:48])
         for name, loop in onnx_loops(path).items()
     }
     best = max(baselines, key=lambda name: speed(baselines[name]))
     model = load_model(resolve("sface", weights=str(path)))
-    yield from compare("SFace", model, pixels, best, baselines[best], SFACE_FLOPS)
+    yield from compare(name_of(path), model, pixels.to(device), best, baselines[best], SFACE_FLOPS)
 
 
 def compare(

@@ -119,8 +119,6 @@ def test_the_half_precision_graph_of_the_gpu_path(tmp_path):
 )
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_real_models_equal_opencv(real_data, two_threads, file, reference, size, mean, std, device):
-    if device == "cuda" and not has_gpu_build():
-        pytest.skip("onnxruntime-gpu is not installed")
     images = [cv2.imread(str(path)) for path in sorted((real_data / "london").rglob("*.jpg"))[:5]]
     pixels = cv2.dnn.blobFromImages(images, size=(size, size), swapRB=True)
     peer, expected = cv2.dnn.readNetFromONNX(str(real_data / "models" / reference)), []

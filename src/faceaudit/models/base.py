@@ -1,7 +1,8 @@
 """The one model interface."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Literal, TypeVar
 
@@ -100,3 +101,16 @@ def agree(rows: Tensor, expected: Tensor, tolerance: float = 2e-5) -> bool:
     return rows.shape == expected.shape and bool(
         ((rows - expected).norm(dim=1) <= tolerance * expected.norm(dim=1)).all()
     )
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Make float32 on a GPU mean float32."""
+    before = torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()
+    torch.backends.cudnn.allow_tf32 = False
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before[0]
+        torch.set_float32_matmul_precision(before[1])

@@ -1,4 +1,4 @@
-"""The engines that run an ONNX graph: OpenVINO on the CPU, ONNX Runtime on either device.
+"""The engines that run an ONNX graph: OpenVINO on the CPU, torch on a GPU, and ONNX Runtime on either.
 
 Each takes images in the graph's own layout, returns float32 rows, and raises RuntimeError if it cannot run the graph.
 """
@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,14 @@ from torch import Tensor
 
 from faceaudit.errors import UserError
 from faceaudit.models import onnx_graph
-from faceaudit.models.base import as_rows
+from faceaudit.models.base import as_rows, without_tf32
+from faceaudit.models.onnx_operators import OPERATORS
 from faceaudit.telemetry import switch_off_telemetry
 
 # What an OpenVINO stream takes at once: enough to reuse the weights, little enough to stay in the cache.
 _REQUEST_PIXELS = 4 * 112**2
 _NO_GPU_BUILD = (
-    "an ONNX model on a GPU needs ONNX Runtime's GPU build, for the same CUDA version as torch: run "
+    "torch cannot run this ONNX model, so on a GPU it needs ONNX Runtime's GPU build, for the same CUDA version: run "
     "`pip uninstall onnxruntime` and then `pip install onnxruntime-gpu`, or set the device to cpu"
 )
 
@@ -106,6 +108,61 @@ class OnnxRuntime:
             binding.bind_output(self.output, "cpu")
             self.session.run_with_iobinding(binding)
         return _as_rows(torch.from_numpy(binding.copy_outputs_to_cpu()[0]), len(x)).to(x.device)
+
+
+class Torch:
+    """Runs a graph's nodes one by one, once ONNX Runtime has folded its constants and batch norms."""
+
+    def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
+        folded = _folded(graph).graph
+        if unknown := {node.op_type for node in folded.node} - OPERATORS.keys():
+            raise RuntimeError(f"no torch form of {', '.join(sorted(unknown))}")
+        self.precision = precision
+        self.input, self.output = folded.input[0].name, folded.output[0].name
+        self.constants: dict[str, Any] = {"": None}  # The name of an optional input that is left out.
+        for stored in folded.initializer:
+            value = torch.tensor(onnx.numpy_helper.to_array(stored))
+            # Integers are shapes and axes, which the host needs.
+            self.constants[stored.name] = _channels_last(value.to(device)) if value.is_floating_point() else value
+        self.nodes = [
+            (node, {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute})
+            for node in folded.node
+        ]
+        self.last_user = {name: node.output[0] for node in folded.node for name in node.input if name != self.output}
+
+    def __call__(self, x: Tensor) -> Tensor:
+        values = self.constants | {self.input: _channels_last(x)}
+        halved = torch.autocast(x.device.type, getattr(torch, self.precision), enabled=self.precision != "float32")
+        try:
+            with halved, without_tf32():
+                for node, attributes in self.nodes:
+                    values[node.output[0]] = OPERATORS[node.op_type](
+                        *(values[name] for name in node.input), **attributes
+                    )
+                    for name in set(node.input):
+                        if self.last_user.get(name) == node.output[0]:
+                            del values[name]
+            return _as_rows(values[self.output], len(x))
+        except (TypeError, ValueError, LookupError) as error:
+            raise RuntimeError(f"no torch form of its {node.op_type}: {error}") from error
+
+
+def _folded(graph: onnx.ModelProto) -> onnx.ModelProto:
+    switch_off_telemetry()
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # Quantised weights are constants too.
+    with NamedTemporaryFile(suffix=".onnx") as file, _as_runtime_error():
+        options.optimized_model_filepath = file.name
+        onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+        return onnx.load(file.name)
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
 
 
 def _as_rows(output: Tensor, count: int) -> Tensor:

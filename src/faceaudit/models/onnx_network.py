@@ -11,7 +11,7 @@ from torch import Tensor
 from faceaudit.errors import UserError
 from faceaudit.models import onnx_graph
 from faceaudit.models.base import CompiledNetwork, Runner, agree, probe_images
-from faceaudit.models.onnx_engines import OnnxRuntime, OpenVino
+from faceaudit.models.onnx_engines import OnnxRuntime, OpenVino, Torch
 
 logger = logging.getLogger(__name__)
 
@@ -49,15 +49,15 @@ class OnnxNetwork(CompiledNetwork):
     def _start(self, device: torch.device, precision: str) -> Runner:
         """Take the fastest way to run the file that gives what ONNX Runtime gives on the file as it is declared.
 
-        Neither a freed batch nor OpenVINO can be taken on trust: on several threads, OpenVINO 2026.5 silently
+        Neither a freed batch nor another engine can be taken on trust: on several threads, OpenVINO 2026.5 silently
         miscomputes a network with block-quantised weights.
         """
         batch = onnx_graph.fixed_batch(self.graph) or 1
-        probe = probe_images(self.size, batch + 2).to(device)
+        probe = probe_images(self.size, batch + 2)
         probe = probe.permute(0, 2, 3, 1) if onnx_graph.is_channels_last(self.graph) else probe
         probe[:-1] = probe[:-1] / 127.5 - 1  # Models take -1..1 or 0..255; the probe has both.
 
-        def begin(engine: Callable[..., Runner], free: bool, precision: str) -> Runner:
+        def begin(engine: Callable[..., Runner], free: bool, precision: str, device: torch.device = device) -> Runner:
             if device.type == "cpu" and engine is OnnxRuntime:
                 precision = "float32"
             graph = onnx_graph.with_free_batch(self.graph) if free else self.graph
@@ -65,17 +65,18 @@ class OnnxNetwork(CompiledNetwork):
             return run if free else _in_batches_of(batch, run)
 
         try:
-            declared = begin(OnnxRuntime, False, "float32")
+            declared = begin(OnnxRuntime, False, "float32", probe.device)
             expected = declared(probe)
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
             raise UserError(f"{self.path} does not run at {self.size} px; export it again ({error})") from error
-        ways: list[tuple[Callable[..., Runner], bool]] = [(OpenVino, True), (OpenVino, False), (OnnxRuntime, True)]
-        for engine, free in ways if device.type == "cpu" else ways[-1:]:
+        for engine, free in _ways(device):
             try:
-                if agree((run := begin(engine, free, "float32"))(probe), expected, 1e-4):
+                if agree((run := begin(engine, free, "float32"))(probe.to(device)).cpu(), expected, 1e-4):
                     return run if precision == "float32" else begin(engine, free, precision)
+            except torch.OutOfMemoryError:
+                raise
             except (RuntimeError, UserError) as error:
                 logger.debug("%s: %s", self.path, error)
             logger.info(
@@ -84,7 +85,14 @@ class OnnxNetwork(CompiledNetwork):
                 engine.__name__,
                 "freed" if free else "fixed",
             )
-        return declared if precision == "float32" else begin(OnnxRuntime, False, precision)
+        return declared if device.type == "cpu" else begin(OnnxRuntime, False, precision)
+
+
+def _ways(device: torch.device) -> list[tuple[Callable[..., Runner], bool]]:
+    """The engines to try, fastest first, each with whether to free the graph's batch size."""
+    if device.type == "cpu":
+        return [(OpenVino, True), (OpenVino, False), (OnnxRuntime, True)]
+    return [(Torch, True), (OnnxRuntime, True), (Torch, False)]
 
 
 def _in_batches_of(size: int, run: Runner) -> Runner:

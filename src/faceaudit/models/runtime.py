@@ -4,15 +4,13 @@ import copy
 import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import CompiledNetwork, FaceModel, Precision, Runner, probe_images
+from faceaudit.models.base import CompiledNetwork, FaceModel, Precision, Runner, probe_images, without_tf32
 from faceaudit.models.classifier import Classifier
 from faceaudit.models.tuning import tuned
 
@@ -75,7 +73,7 @@ def prepare(
         if isinstance(model.network, CompiledNetwork):
             engine, normalise = model.network.engine(device, precision), model.normalise
             return _Batched(lambda pixels: engine(normalise(pixels)), size, _BATCH_OF_ENGINES)
-        with torch.no_grad(), _without_tf32():
+        with torch.no_grad(), without_tf32():
             run, batch_size = tuned(model, probe_images(size).to(device), precision, passes)
     except torch.OutOfMemoryError as error:
         raise UserError(_NO_MEMORY.format(device)) from error
@@ -99,7 +97,7 @@ class _Batched:
         while True:
             batches = pixels.tensor_split(-(-len(pixels) // self.batch_size))
             try:
-                with _without_tf32():
+                with without_tf32():
                     return torch.cat([self.run(batch) for batch in batches])
             except torch.OutOfMemoryError as error:
                 if len(batches[0]) == 1:
@@ -116,15 +114,3 @@ def _copy_to(model: FaceModel, device: torch.device) -> FaceModel:
         for weight in model.parameters()
     }
     return copy.deepcopy(model, moved).to(device)
-
-
-@contextmanager
-def _without_tf32() -> Iterator[None]:
-    before = torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()
-    torch.backends.cudnn.allow_tf32 = False
-    torch.set_float32_matmul_precision("highest")
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before[0]
-        torch.set_float32_matmul_precision(before[1])
