@@ -46,7 +46,8 @@ def main() -> int:
         parser.error(str(error))
     if options.tests:
         files = [file for file in Path("tests").rglob("test_*.py") if "mark.gpu" in file.read_text()]
-        failed = subprocess.call([sys.executable, "-m", "pytest", "-q", "-m", "gpu", *files]) != 0
+        pytest = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--continue-on-collection-errors"]
+        failed = subprocess.call([*pytest, *files]) != 0
 
     peak = matmul_peak(device)
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{os.cpu_count()} CPU cores"

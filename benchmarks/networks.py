@@ -92,8 +92,9 @@ def compare(
 ) -> Iterator[Comparison]:
     expected, their_rate = theirs
     for precision in filter(None, ("float32", half_precision(pixels.device))):
+        passes = 80_000 if precision == "float32" else 600_000  # Embedding RFW, and explaining it.
         with keeping_freed_memory(pixels.device):
-            rows, our_rate = rate(prepare(model, pixels.device, precision, passes=600_000), pixels)
+            rows, our_rate = rate(prepare(model, pixels.device, precision, passes=passes), pixels)
         error = ((rows[: len(expected)] - expected).norm(dim=1) / expected.norm(dim=1)).max().item()
         agreement = f"embeddings within {error:.0e} of their length"
         work = f"Forward pass of {name}, {precision}"

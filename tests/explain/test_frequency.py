@@ -56,7 +56,9 @@ def test_sface_equals_the_plain_equations_on_another_engine(real_data):
 
     path, crops, pairs = real_data / "models/sface.onnx", crops_of(3, 112), np.array([(0, 1), (0, 2)])
     found = explain_pairs(load_model(resolve("sface", weights=str(path))), crops, pairs, Bands(), device=CPU)
-    np.testing.assert_allclose(found.values, importances(onnx_loops(path)["OpenCV loop"], crops, pairs), atol=1e-4)
+    np.testing.assert_allclose(
+        found.values, importances(onnx_loops(path)["OpenCV loop on the CPU"], crops, pairs), atol=1e-4
+    )
 
 
 def test_each_face_passes_once_per_band_however_many_pairs_use_it(passes):

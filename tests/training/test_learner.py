@@ -6,12 +6,13 @@ import torch
 from torch import nn
 
 from faceaudit.models.base import FaceModel
-from faceaudit.models.catalogue import ARCHITECTURES
+from faceaudit.models.catalogue import ARCHITECTURES, resolve
+from faceaudit.models.classifier import build_classifier
 from faceaudit.models.spec import ModelSpec
 from faceaudit.training import learner
-from faceaudit.training.batches import Examples
-from faceaudit.training.losses import MarginLoss, random_centres
-from faceaudit.training.settings import Margin, Schedule
+from faceaudit.training.batches import Examples, network_input
+from faceaudit.training.losses import ClassifierLoss, MarginLoss, random_centres
+from faceaudit.training.settings import LossWeights, Margin, Schedule
 
 PREPROCESSING = ARCHITECTURES["iresnet18"]
 
@@ -20,6 +21,28 @@ def test_only_our_own_code_is_recorded_as_a_graph():
     ours = ["iresnet34", "ir50", "lbfc", "vit_face", "fairface_resnet34"]
     for name in [*ours, "instructblip", "trained", "timm:resnet18", "module:function"]:
         assert learner.is_static(ModelSpec(architecture=name, preprocessing=PREPROCESSING)) == (name in ours)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("iresnet18", {"width": 4, "blocks": [1, 1, 1, 1]}),
+        ("lbfc", {"width": 6, "extra": True, "residual": True, "alpha": 0.3}),
+        ("vit_face", {"depth": 1, "dim": 16, "heads": 2}),
+    ],
+)
+def test_a_step_is_one_graph_that_needs_no_value_on_the_host(name, options):
+    """What compiling and replaying on a GPU rely on. Tensors on the meta device have no values to fetch."""
+    spec = ModelSpec(architecture=name, preprocessing=resolve(name, size=64).preprocessing, options=options)
+    model = build_classifier(spec, ["a", "b"], frozen=False).train()
+    criterion = ClassifierLoss(model.head, LossWeights(triplet=1, arcface=1, cosface=1), 0).to("meta")
+    network, rows = nn.Sequential(model.encoder, model.neck).to("meta"), np.arange(4)
+    batch = next(
+        Examples(np.zeros((4, 64, 64, 3), np.uint8), rows, rows % 2, rows < 0, torch.device("meta")).epoch(0, 0, 4)
+    )
+    embed = torch.compile(network, fullgraph=True, backend="eager")
+    criterion(embed(network_input(batch.inputs, torch.channels_last, batch.flips)), batch).backward()
+    assert all(weight.grad is not None for weight in network.parameters() if weight.requires_grad)
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])

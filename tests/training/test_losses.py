@@ -29,7 +29,7 @@ def test_values_and_gradients_equal_pytorch_metric_learning(weights, dimensions)
     embeddings = torch.randn(40, dimensions, requires_grad=True)
     batch = batch_of(torch.cat([torch.randint(3, (39,)), torch.tensor([3])]))
     head = nn.Linear(dimensions, 4)
-    criterion = ClassifierLoss(head, LossWeights(triplet=weights[0], arcface=weights[1], cosface=weights[2]), seed=0)
+    criterion = ClassifierLoss(head, LossWeights(triplet=weights[0], arcface=weights[1], cosface=weights[2]), seed=1)
     ours = criterion(embeddings, batch)
 
     theirs = F.cross_entropy(head(embeddings), batch.labels)
