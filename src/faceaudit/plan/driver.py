@@ -115,14 +115,15 @@ class Driver:
 
     def start(self, products: list[str]) -> None:
         """Run the guards, once Snakemake knows its jobs and before it starts one."""
-        jobs = list(self.workflow.dag.needrun_jobs())
+        # --touch only marks the results as current, as after an upgrade. It needs no input, and must remove nothing.
+        jobs = [] if self.workflow.touch else list(self.workflow.dag.needrun_jobs())
         # The report quotes the stamps without needing what they stand for.
         needed = {str(file) for job in jobs if job.name != "report" for file in (*job.input, *job.output)}
         with plain_errors():
             guards.require_inputs(self.plan, needed)
             guards.claim(Path(self.plan.study.output))
             self._lock()
-            whole = set(self.workflow.dag_settings.targets) <= {"all"}
+            whole = set(self.workflow.dag_settings.targets) <= {"all"} and not self.workflow.touch
             if whole:
                 guards.remove_leftovers(self.plan, products)
             if any(job.name == "report" for job in jobs):  # If this run fails, no outdated report must remain.

@@ -37,7 +37,10 @@ def require_inputs(plan: Plan, needed: set[str]) -> None:
         listed = "".join(f"\n- {what}: {how}" for how, what in missing.items())
         cure = "To run whatever is available, set 'missing: skip' in the study, or add --config missing=skip."
         if all(item.recorded for item in absent if not item.downloaded):
-            cure = "Earlier results were made from them, so put them back or take them out of the study."
+            cure = (
+                "Earlier results were made from them, so put them back or take them out of the study. If only "
+                "faceaudit has changed, one run with --touch keeps those results as they are."
+            )
         raise UserError(f"This run needs {len(missing)} input(s) that are missing:{listed}\n{cure}")
 
     # What was downloaded once may since have been removed from the cache.
