@@ -17,6 +17,7 @@ from benchmarks.harness import Comparison, timed
 from faceaudit.data.crops import write_crops
 from faceaudit.data.sources import cache_path
 
+IMAGES_PER_TURN = 2000
 TEMPLATE = np.array(
     [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)]
 )
@@ -45,6 +46,21 @@ def plain_crops(paths: list[Path], detector: Path) -> np.ndarray:
     return crops
 
 
+def turn(paths: list[Path], detector: Path) -> tuple[float, float, float]:
+    """Return our seconds, the baseline's, and the mean difference in grey levels of the crop that differs most."""
+    expected, theirs = timed(lambda: plain_crops(paths, detector))
+    with tempfile.TemporaryDirectory() as scratch:
+        store, faces = Path(scratch, "crops.npy"), pd.DataFrame({"path": map(str, paths)})
+        settings = {"crop": "arcface", "size": 112, "resize": "bilinear", "aligned": False}
+        _, ours = timed(
+            lambda: write_crops(
+                faces, Path(), store, **settings, detector=lambda: detector, threads=cv2.getNumThreads()
+            )
+        )
+        worst = max(cv2.absdiff(crop, plain).mean() for crop, plain in zip(np.load(store), expected, strict=True))
+    return ours, theirs, worst
+
+
 def run(device: str) -> Iterator[Comparison]:
     """Alignment runs on the CPU whatever `device` is. Both sides get as many threads as OpenCV takes by default."""
     lfw, test_data = os.environ.get("FACEAUDIT_LFW"), os.environ.get("FACEAUDIT_TEST_DATA")
@@ -53,20 +69,13 @@ def run(device: str) -> Iterator[Comparison]:
         return
     folder = Path(lfw) if lfw else Path(test_data, "london")
     paths = sorted(folder.rglob("*.jpg"))
-    faces = pd.DataFrame({"path": [path.relative_to(folder).as_posix() for path in paths]})
     for path in paths:  # so that neither side pays for a cold disk
         path.read_bytes()
 
-    expected, theirs = timed(lambda: plain_crops(paths, detector))
-    with tempfile.TemporaryDirectory() as scratch:
-        store = Path(scratch, "crops.npy")
-        settings = {"crop": "arcface", "size": 112, "resize": "bilinear", "aligned": False}
-        _, ours = timed(
-            lambda: write_crops(
-                faces, folder, store, **settings, detector=lambda: detector, threads=cv2.getNumThreads()
-            )
-        )
-        worst = max(cv2.absdiff(crop, plain).mean() for crop, plain in zip(np.load(store), expected, strict=True))
+    # The sides take turns, so that a machine whose speed drifts treats them alike.
+    turns = np.array_split(np.arange(len(paths)), -(-len(paths) // IMAGES_PER_TURN))
+    results = np.array([turn([paths[row] for row in rows], detector) for rows in turns])
+    ours, theirs, worst = *results[:, :2].sum(axis=0), results[:, 2].max()
     yield Comparison(
         work=f"Detect and align {len(paths):,} images of {'LFW' if lfw else 'the London set'}",
         baseline="one-process OpenCV loop",

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score
 from faceaudit import storage
 from tests import miniatures
 from tests.workflow.browser import faults
-from tests.workflow.running import CHECKOUT, jobs, run, table
+from tests.workflow.running import CHECKOUT, checkout, jobs, run, table
 
 RAW = ("--color", "rgb", "--mean", "0", "--std", "1")
 
@@ -90,10 +90,10 @@ def test_a_changed_model_or_image_reruns_what_depends_on_it(london):
 
 
 def test_results_outlive_an_upgrade_and_their_faces(london, tmp_path):
-    shutil.copytree(CHECKOUT / "src/faceaudit", tmp_path / "newer/faceaudit")
-    with (tmp_path / "newer/faceaudit/data/crops.py").open("a") as source:
+    shutil.copytree(CHECKOUT / "src/faceaudit", checkout(tmp_path) / "src/faceaudit")
+    with (tmp_path / "src/faceaudit/data/crops.py").open("a") as source:
         source.write("EXTRA = 1\n")
-    out, newer = shutil.copytree(london / "out", tmp_path / "out"), {"PYTHONPATH": str(tmp_path / "newer")}
+    out, newer = shutil.copytree(london / "out", tmp_path / "out"), {"PYTHONPATH": str(tmp_path / "src")}
     hidden = (london / "faces.csv").rename(tmp_path / "faces.csv")
     try:
         assert "--touch" in run(tmp_path, "faceaudit", "run", "out", env=newer, ok=False)
