@@ -1,4 +1,4 @@
-# Every stage on drawn faces, in about three minutes on two cores. It downloads nothing.
+# Every stage on drawn faces, in about a minute on two cores. It downloads nothing.
 #
 # The planted truth: identities of the groups Coarse, Medium and Fine lie in frequency bands 1, 3 and 5; gender shows
 # in the lips alone, less reliably for women; and `site` changes nothing.
