@@ -11,7 +11,7 @@ import click
 import yaml
 from tqdm import tqdm
 
-from faceaudit.config import Study, parse_study
+from faceaudit.config import parse_study
 from faceaudit.errors import EXPLAINED, UserError
 from faceaudit.jobs import warm
 
@@ -47,14 +47,9 @@ def run(file: Path, options: Sequence[str] = ()) -> None:
         sys.exit(subprocess.call(command, cwd=file.parent))
     report = file.parent / study.output / "report.html"
     if not report.exists():  # There is work to do, and its libraries can load while Snakemake does.
-        warm.start_servers(_foreseen_jobs(study), str(file.parent))
+        warm.start_servers(["faces", "figure"], str(file.parent))
     _run_quietly(command, file.parent)
     click.echo(report)
-
-
-def _foreseen_jobs(study: Study) -> list[str]:
-    tasks = [task for task in (study.verification, study.classification) if task]
-    return ["faces", "figure", *("train_verifier" if task.training else "embed" for task in tasks)]
 
 
 def _run_quietly(command: list[str], folder: Path) -> None:

@@ -11,6 +11,7 @@ status = None if under_torchrun else warm.delegate(arguments)
 if status is None:
     # A short job would spend much of its time collecting garbage while torch loads, and taking torch apart at the end.
     gc.set_threshold(100_000)
+    os.environ.update(warm.ONE_NUMPY_THREAD)
     from faceaudit.jobs.execute import execute
 
     status = execute(*arguments)

@@ -26,9 +26,7 @@ def main(modules: dict[int, list[str]]) -> NoReturn:
     for module in modules[own]:
         importlib.import_module(module)
     gc.freeze()
-    # CUDA does not survive a fork. The waiting jobs find the socket closed, and run by themselves.
-    if "torch" not in sys.modules or not sys.modules["torch"].cuda.is_available():
-        _serve(socket.socket(fileno=own))
+    _serve(socket.socket(fileno=own))
     os._exit(0)
 
 

@@ -16,15 +16,20 @@ from faceaudit.errors import EXPLAINED
 FOLDER = "FACEAUDIT_SERVERS"
 """The environment variable that names the folder of the servers' sockets, which only their owner can enter."""
 
-_TABLES = ("tables", ["scipy.special", "scipy.sparse.csgraph"])
-_NETWORKS = ("networks", ["torch"])
-_TRAINING = ("networks", ["torch", "torch._dynamo"])  # Every optimiser imports the second.
-# Each job's server, and what that imports for it beyond the libraries of all jobs.
-_SERVERS = {
-    "figure": ("figures", ["matplotlib.figure", "matplotlib.backends.backend_pdf", "fontTools.subset"]),
-    **dict.fromkeys(("embed", "explain_verifier", "predict", "explain_classifiers", "attribute"), _NETWORKS),
-    **dict.fromkeys(("train_verifier", "train_classifiers"), _TRAINING),
+ONE_NUMPY_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+"""Threads do not survive a fork, and their number changes the rounding, so a job by itself has one too."""
+
+# What each server imports beyond the libraries of all jobs.
+_MODULES = {
+    "tables": ["scipy.special", "scipy.sparse.csgraph"],
+    "figures": ["matplotlib.figure", "matplotlib.backends.backend_pdf", "fontTools.subset"],
 }
+# These never come from a server: CUDA does not survive a fork, and an ONNX engine has hung after one.
+_NETWORK_JOBS = ("embed", "predict", "attribute", "explain_", "train_")
+
+
+def _server(job: str) -> str | None:
+    return None if job.startswith(_NETWORK_JOBS) else "figures" if job == "figure" else "tables"
 
 
 def start_servers(jobs: Collection[str], working_directory: str = ".") -> None:
@@ -33,11 +38,9 @@ def start_servers(jobs: Collection[str], working_directory: str = ".") -> None:
     import subprocess
     import tempfile
 
-    if FOLDER in os.environ or sys.platform != "linux":
+    modules = {server: wanted for server, wanted in _MODULES.items() if server in map(_server, jobs)}
+    if not modules or FOLDER in os.environ or sys.platform != "linux":
         return
-    modules: dict[str, list[str]] = {}
-    for server, wanted in (_SERVERS.get(job, _TABLES) for job in sorted(set(jobs))):
-        modules.setdefault(server, []).extend(wanted)
     with suppress(OSError):  # such as a temporary folder that can hold no socket
         folder = tempfile.mkdtemp(prefix="faceaudit-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -46,7 +49,7 @@ def start_servers(jobs: Collection[str], working_directory: str = ".") -> None:
         by_descriptor = dict(zip(map(socket.socket.fileno, listeners), modules.values(), strict=True))
         process = subprocess.Popen(
             [sys.executable, "-m", "faceaudit.jobs.server", json.dumps(by_descriptor)],
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # Threads do not survive a fork.
+            env=os.environ | ONE_NUMPY_THREAD | {"JE_ARROW_MALLOC_CONF": "background_thread:false"},
             cwd=working_directory,
             pass_fds=list(by_descriptor),
             stdin=subprocess.PIPE,
@@ -65,10 +68,11 @@ def delegate(arguments: list[str]) -> int | None:
     Returns:
         The job's exit status, or None if no server took it.
     """
-    name = json.loads(arguments[0])["name"]
+    if not (server := _server(json.loads(arguments[0])["name"])):
+        return None
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            connection.connect(f"{os.environ[FOLDER]}/{_SERVERS.get(name, _TABLES)[0]}")
+            connection.connect(f"{os.environ[FOLDER]}/{server}")
             socket.send_fds(connection, [b"\0"], [0, 1, 2])
             connection.sendall(json.dumps([arguments, os.getcwd(), dict(os.environ)]).encode() + b"\n")  # noqa: PTH109
             if not connection.recv(1):
