@@ -68,7 +68,8 @@ def delegate(arguments: list[str]) -> int | None:
     Returns:
         The job's exit status, or None if no server took it.
     """
-    if not (server := _server(json.loads(arguments[0])["name"])):
+    name = json.loads(arguments[0])["name"]
+    if not (server := _server(name)):
         return None
     with socket.socket(socket.AF_UNIX) as connection:
         try:
