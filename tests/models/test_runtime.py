@@ -62,6 +62,8 @@ def test_winograd_and_its_gradients_equal_the_direct_convolution(shape, size):
         WinogradConv2d(conv)(x)
     found, expected, weights = WinogradConv2d(conv)(x), conv(x), torch.randn(3, 5, *shape)
     assert error(found.flatten(1), expected.flatten(1)) < 2e-5
+    if size == 3:
+        torch.testing.assert_close(found, expected, atol=5e-5, rtol=0)
     for ours, direct in zip(
         *(torch.autograd.grad(out, (x, conv.weight, conv.bias), weights) for out in (found, expected)), strict=True
     ):

@@ -32,7 +32,7 @@ def fold_batch_norm(model: FaceModel, probe: Tensor) -> FaceModel:
         else:
             continue
         folded.set_submodule(norm_name, nn.Identity())
-    return folded if agree(folded(probe), expected, 1e-4) else model
+    return folded if agree(folded(probe), expected) else model
 
 
 def _trace(model: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[str, str]]]:
