@@ -38,7 +38,9 @@ def test_every_loss_learns_and_each_gives_another_model(tmp_path):
     results = jobs.classifiers(tmp_path, LOSSES, epochs=6)
     assert [result.loss for result in results] == list(LOSSES)
     assert min(scores(result.model, slice(90, 200))[1] for result in results) > 0.95
-    assert len({result.model.head.weight.sum().item() for result in results}) == len(LOSSES)
+    # The losses share their start and batches, so one that did nothing would leave a distance of exactly zero.
+    weights = torch.stack([torch.nn.utils.parameters_to_vector(result.model.parameters()) for result in results])
+    assert torch.pdist(weights.detach()).min() > 1e-3 * weights[0].norm()
 
 
 def test_losses_share_their_start_and_batches(tmp_path, steps):
