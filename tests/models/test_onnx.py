@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 
 import cv2
 import numpy as np
@@ -202,3 +203,22 @@ def test_a_full_device_is_not_blamed_on_the_file(tmp_path, monkeypatch):
         monkeypatch.setattr(onnx_network, engine, full)
     with pytest.raises(UserError, match="too little free memory"):
         prepare(load_model(spec_of(write(tmp_path, GRAPHS["free"][0]))), CPU)
+
+
+@pytest.mark.parametrize("name", ["free", "batch of three"])
+def test_only_the_callers_thread_enters_openvino(tmp_path, name):
+    """Two threads that reach the first call of its bindings at once deadlock, though only now and then."""
+    text, expected = GRAPHS[name]
+    others = []
+
+    def watch(frame, event, argument):
+        if "openvino" in frame.f_code.co_filename:
+            others.append(frame.f_code.co_name)
+
+    threading.setprofile(watch)  # for threads that start from now on
+    try:
+        engine = OpenVino(read_onnx(write(tmp_path, text)), PIXELS.shape[1:], CPU, "float32")
+        torch.testing.assert_close(engine(PIXELS[:6].repeat(20, 1, 1, 1)), expected[:6].repeat(20, 1))
+    finally:
+        threading.setprofile(None)
+    assert others == []

@@ -4,9 +4,10 @@ Each takes images in the graph's own layout, returns float32 rows, and raises Ru
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import cycle
 from tempfile import NamedTemporaryFile
 from typing import Any
 
@@ -30,7 +31,10 @@ _NO_GPU_BUILD = (
 
 
 class OpenVino:
-    """One stream for each of torch's threads, each working on a few images at a time."""
+    """One stream for each of torch's threads, each working on a few images at a time.
+
+    Only the caller's thread enters OpenVINO's bindings: two threads that make the first call at once can deadlock.
+    """
 
     def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
         switch_off_telemetry()
@@ -47,21 +51,30 @@ class OpenVino:
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,  # Else activations that meet 8-bit weights are rounded to 8 bits.
         }
         compiled = core.compile_model(model, "CPU", settings)
-        self.requests = [compiled.create_infer_request() for _ in range(threads)]
-        self.pool = ThreadPoolExecutor(threads)
+        self.requests = [compiled.create_infer_request() for _ in range(2 * threads)]  # One runs, and one waits.
         self.fixed = onnx_graph.fixed_batch(graph)
         self.batch = max(1, 3 * _REQUEST_PIXELS // shape.numel())
 
     def __call__(self, x: Tensor) -> Tensor:
-        shares = [x] if self.fixed else x.tensor_split(min(len(x), len(self.requests)))
-        return torch.cat(list(self.pool.map(self._stream, self.requests, [share.numpy() for share in shares])))
+        images = np.ascontiguousarray(x.numpy())
+        # At least two go together, so that a short probe shows whether the graph mixes the images of a batch.
+        step = self.fixed or min(self.batch, max(2, -(-len(images) // len(self.requests))))
+        running: deque[tuple[Any, int]] = deque()
+        rows = []
 
-    def _stream(self, request: Any, images: np.ndarray) -> Tensor:
-        step, rows = self.fixed or self.batch, []
-        for start in range(0, len(images), step):
-            batch = np.ascontiguousarray(images[start : start + step])
-            output = request.infer([batch], share_inputs=True)[0]
-            rows.append(_as_rows(torch.from_numpy(output), len(batch)))
+        def finish_oldest() -> None:
+            request, count = running.popleft()
+            request.wait()
+            rows.append(_as_rows(torch.from_numpy(request.get_output_tensor().data.copy()), count))
+
+        for start, request in zip(range(0, len(images), step), cycle(self.requests)):
+            if len(running) == len(self.requests):
+                finish_oldest()
+            batch = images[start : start + step]
+            request.start_async([batch], share_inputs=True)
+            running.append((request, len(batch)))
+        while running:
+            finish_oldest()
         return torch.cat(rows)
 
 

@@ -51,9 +51,11 @@ def stream(store: np.ndarray, rows: np.ndarray, size: int, device: torch.device)
         with torch.cuda.device(device):
             return part.pin_memory()
 
+    if len(rows):  # Libraries set themselves up at their first call, which threads must not race to make.
+        yield read(0).to(device, non_blocking=True)
     with ThreadPoolExecutor(READERS) as pool:
         pending: deque[Future[Tensor]] = deque()
-        for start in range(0, len(rows), size):
+        for start in range(size, len(rows), size):
             pending.append(pool.submit(read, start))
             if len(pending) > READ_AHEAD:
                 yield pending.popleft().result().to(device, non_blocking=True)
