@@ -1,8 +1,26 @@
-"""The one exception that users see without a traceback."""
+"""The failures that users see without a traceback."""
+
+import re
 
 EXPLAINED = 3
 """The exit status of a job that has told the user what went wrong."""
 
+KILLED = "a job crashed or was killed, perhaps for lack of memory. Finished work is kept."
+_FULL_DISK = "the disk is full. Free some space and run again: finished work is kept."
+_NO_MEMORY = "there is not enough memory. Free some, or use fewer faces or pairs, and run again: finished work is kept."
+# Libraries report these under many classes, and Snakemake only as text.
+_SHORTAGES = {
+    "No space left on device|Disk quota exceeded|File too large|disk is full": _FULL_DISK,
+    "not enough memory|MemoryError|(Cannot|can't) allocate memory|Failed to allocate|bad_alloc": _NO_MEMORY,
+    "crashed or was killed|BrokenProcessPool|Signals.SIGKILL|exit status 137": KILLED,
+}
+
 
 class UserError(ValueError):
     """A mistake that the user can mend. The message names the file, the row or key, and the cure."""
+
+
+def shortage(failure: BaseException | str) -> str | None:
+    """Return one line for a failure that comes from a lack of disk or memory, and None for any other."""
+    text = failure if isinstance(failure, str) else f"{type(failure).__name__}: {failure}"
+    return next((line for pattern, line in _SHORTAGES.items() if re.search(pattern, text)), None)

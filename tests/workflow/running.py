@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 import yaml
 
@@ -53,6 +54,13 @@ def jobs(output):
 
 def table(results, name):
     return pd.read_parquet(results / "tables" / f"{name}.parquet")
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def require(available, reason):

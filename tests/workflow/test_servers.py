@@ -12,6 +12,7 @@ import psutil
 import pytest
 from filelock import FileLock
 
+from tests.workflow.running import is_alive
 from tests.workflow.slurm import wait_for
 
 RUN = """
@@ -32,7 +33,11 @@ def waiting(tmp_path):
     log = tmp_path / "log"
     with FileLock(tmp_path / "state.lock"):
         command = psutil.Popen(
-            [sys.executable, "-c", RUN, order, files, log], cwd=tmp_path, stdout=subprocess.PIPE, text=True
+            [sys.executable, "-c", RUN, order, files, log],
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
         )
         process = wait_for(lambda: log.exists() and re.search(r"process (\d+), forked", log.read_text()), 60)[1]
         family = command.children(recursive=True)
@@ -40,13 +45,6 @@ def waiting(tmp_path):
         with suppress(psutil.NoSuchProcess):
             command.kill()
         wait_for(lambda: not any(map(is_alive, family)), 30)
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_killed_job_is_reported_and_the_servers_leave_nothing(waiting):

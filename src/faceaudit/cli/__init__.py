@@ -7,15 +7,22 @@ from typing import Any, get_args
 import click
 
 from faceaudit.data.framing import Crop, Resize
-from faceaudit.errors import UserError
+from faceaudit.errors import UserError, shortage
+from faceaudit.stopping import stop_on_signals
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (UserError, OSError) as error:
-            raise click.ClickException(str(error)) from None
+        except Exception as error:
+            if (line := shortage(error)) or isinstance(error, UserError | OSError):
+                raise click.ClickException(line or str(error)) from None
+            raise
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        stop_on_signals()
+        return super().__call__(*args, **kwargs)
 
 
 def _options(*options: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """Starting the packaged workflow."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -12,8 +13,9 @@ import yaml
 from tqdm import tqdm
 
 from faceaudit.config import parse_study
-from faceaudit.errors import EXPLAINED, UserError
+from faceaudit.errors import EXPLAINED, KILLED, UserError, shortage
 from faceaudit.jobs import warm
+from faceaudit.stopping import STOPPED
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the workflow; an editable install finds it in its checkout.
@@ -39,16 +41,18 @@ def run(file: Path, options: Sequence[str] = ()) -> None:
     except yaml.YAMLError as error:
         raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     study = parse_study(values, str(file))
-    command = [sys.executable, "-m", "snakemake", *options]
-    command += ["--snakefile", str(PIPELINE / "Snakefile"), "--configfile", str(file.absolute())]
+    arguments = [*options, "--snakefile", str(PIPELINE / "Snakefile"), "--configfile", str(file.absolute())]
     if not any(option.partition("=")[0] in ("--profile", "--workflow-profile") for option in options):
-        command += ["--profile", str(PIPELINE / "profiles/local")]
+        arguments += ["--profile", str(PIPELINE / "profiles/local")]
     if options:
-        sys.exit(subprocess.call(command, cwd=file.parent))
+        from snakemake.cli import main
+
+        os.chdir(file.parent)
+        sys.exit(main(arguments))  # In this process, so that on a signal it can cancel its cluster jobs.
     report = file.parent / study.output / "report.html"
     if not report.exists():  # There is work to do, and its libraries can load while Snakemake does.
         warm.start_servers(["faces", "figure"], str(file.parent))
-    _run_quietly(command, file.parent)
+    _run_quietly([sys.executable, "-m", "snakemake", *arguments], file.parent)
     click.echo(report)
 
 
@@ -66,7 +70,16 @@ def _run_quietly(command: list[str], folder: Path) -> None:
                 progress.total = int(steps[2])
                 progress.update(int(steps[1]) - progress.n)
     if snakemake.returncode:
-        text = "".join(said)
-        if "Error in rule" not in text or f"non-zero exit status {EXPLAINED}" not in text:
-            click.echo(text[max(text.find("Error: "), 0) if "\nError: " in f"\n{text}" else 0 :], err=True, nl=False)
+        click.echo(_cause("".join(said), snakemake.returncode), err=True, nl=False)
         sys.exit(1)
+
+
+def _cause(said: str, status: int) -> str:
+    """Return what the user still needs to hear of a failed run, given all that Snakemake said."""
+    if STOPPED in said:
+        return f"{STOPPED}\n"
+    if line := KILLED if status < 0 else shortage(said):
+        return f"Error: {line}\n"
+    if "Error in rule" in said and f"non-zero exit status {EXPLAINED}" in said:
+        return ""
+    return said[max(said.find("Error: "), 0) if "\nError: " in f"\n{said}" else 0 :]

@@ -2,10 +2,12 @@
 
 import gc
 import os
+import signal
 import sys
 
 from faceaudit.jobs import warm
 
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches Snakemake too, which ends its jobs.
 arguments, under_torchrun = sys.argv[1:], "LOCAL_RANK" in os.environ
 status = None if under_torchrun else warm.delegate(arguments)
 if status is None:

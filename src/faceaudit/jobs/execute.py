@@ -1,6 +1,5 @@
 """Running one job: its log, its lock, and what the user hears if it fails."""
 
-import errno
 import importlib
 import json
 import logging
@@ -13,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from faceaudit.data.sources import local
-from faceaudit.errors import EXPLAINED, UserError
+from faceaudit.errors import EXPLAINED, UserError, shortage
 from faceaudit.jobs.job import Job
 
 logger = logging.getLogger("faceaudit")
@@ -24,25 +23,25 @@ def execute(order: str, files: str, log: str, *, forked: bool = False) -> int:
     job = Job(**json.loads(local(order)), **json.loads(files))
     # Snakemake talks on stderr. With the jobs on stdout, the command line can show one without the other.
     sys.stderr = sys.stdout
-    terminal, file = logging.StreamHandler(), logging.FileHandler(log)
+    logging.raiseExceptions = False  # On a full disk, each line of the log would print a traceback.
+    terminal = logging.StreamHandler()
     terminal.setLevel(logging.INFO if "SLURM_JOB_ID" in os.environ else logging.WARNING)
-    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    logger.handlers, logger.propagate = [terminal, file], False
+    logger.handlers, logger.propagate = [terminal], False
     logger.setLevel(logging.INFO)
-    logger.info("%s runs in process %d%s", job.name, os.getpid(), ", forked from a server" * forked)
     try:
+        file = logging.FileHandler(log)
+        file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        logger.addHandler(file)
+        logger.info("%s runs in process %d%s", job.name, os.getpid(), ", forked from a server" * forked)
         return _run(job) if "LOCAL_RANK" in os.environ else _supervise(job, [order, files, log])
-    except UserError as error:
-        logger.error("Error: %s", error)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            logger.error(
-                "Error: the disk is full at %s. Free some space and run again: finished work is kept.", Path.cwd()
-            )
-        else:
+    except Exception as error:
+        if line := shortage(error):  # Several jobs may meet it, so it goes where the command line can say it once.
+            logger.info("%r", error)
+            os.write(2, f"Error: {line}\n".encode())
+        elif isinstance(error, UserError | OSError):
             logger.error("Error: %s", error)
-    except Exception:
-        logger.exception("Job %s failed. This is a fault in faceaudit; please report it.", job.name)
+        else:
+            logger.exception("Job %s failed. This is a fault in faceaudit; please report it.", job.name)
     finally:
         sys.stdout.flush()
     return EXPLAINED

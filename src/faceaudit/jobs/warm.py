@@ -24,7 +24,7 @@ _MODULES = {
     "tables": ["scipy.special", "scipy.sparse.csgraph"],
     "figures": ["matplotlib.figure", "matplotlib.backends.backend_pdf", "fontTools.subset"],
 }
-# These never come from a server: CUDA does not survive a fork, and an ONNX engine has hung after one.
+# These never come from a server, since they would gain little: no server holds torch.
 _NETWORK_JOBS = ("embed", "predict", "attribute", "explain_", "train_")
 
 
@@ -82,5 +82,7 @@ def delegate(arguments: list[str]) -> int | None:
             return None
         if status := connection.recv(1):
             return status[0]
-    print(f"Error: job {name} crashed or was killed, perhaps for lack of memory. Finished work is kept.", flush=True)
+    print(
+        f"Error: job {name} crashed or was killed, perhaps for lack of memory. Finished work is kept.", file=sys.stderr
+    )
     return EXPLAINED

@@ -22,6 +22,7 @@ from faceaudit.plan import guards
 from faceaudit.plan.code import code_digest
 from faceaudit.plan.plan import Plan
 from faceaudit.settings import Settings
+from faceaudit.stopping import stop_on_signals
 
 
 @contextmanager
@@ -52,6 +53,8 @@ class Driver:
         os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         if workflow.remote_exec:  # A cluster job must work within its allocation, even on the node that submitted it.
             os.environ.pop(warm.FOLDER, None)
+        else:
+            stop_on_signals()
 
     @cached_property
     def stamps(self) -> dict[str, dict[str, Any]]:
@@ -115,6 +118,7 @@ class Driver:
 
     def start(self, products: list[str]) -> None:
         """Run the guards, once Snakemake knows its jobs and before it starts one."""
+        stop_on_signals()  # again, since Snakemake's scheduler has taken SIGTERM over
         # --touch only marks the results as current, as after an upgrade. It needs no input, and must remove nothing.
         jobs = [] if self.workflow.touch else list(self.workflow.dag.needrun_jobs())
         # The report quotes the stamps without needing what they stand for.
