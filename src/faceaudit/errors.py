@@ -1,6 +1,7 @@
 """The failures that users see without a traceback."""
 
 import re
+from typing import NamedTuple
 
 EXPLAINED = 3
 """The exit status of a job that has told the user what went wrong."""
@@ -18,6 +19,13 @@ _SHORTAGES = {
 
 class UserError(ValueError):
     """A mistake that the user can mend. The message names the file, the row or key, and the cure."""
+
+
+class Fault(NamedTuple):
+    """What is broken in a model's set-up, and how to mend it, each in whole sentences."""
+
+    problem: str
+    cure: str
 
 
 def shortage(failure: BaseException | str) -> str | None:

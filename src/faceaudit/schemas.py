@@ -5,11 +5,11 @@ _INTERVAL = "low:real high:real"
 
 SCHEMAS = {
     "faces": "path:text identity:text ...",
-    "pairs": "a:row b:row genuine:bool fold:int",
+    "pairs": "a:row b:row genuine:bool fold:int drawn:bool",
     "notes": "dataset:text what:text count:int examples:text",
     "groups": "dataset:text by:text group:text faces:int people:int",
     "split": "split:text",
-    "crops": "status:text reason:text",
+    "crops": "status:text reason:text photo:int repair:text faces:int",
     "failures": "dataset:text path:text status:text reason:text",
     "curves": "model:text seed:int epoch:int step:int loss:real learning_rate:real validation_loss:real"
     " validation_accuracy:real",
@@ -21,7 +21,9 @@ SCHEMAS = {
     "attributions": "model:text dataset:text face:row label:text prediction:text error:real steps:int values:vector"
     " pixels:vector",
     "metrics": f"{_RUN} by:text group:text metric:text operating_point:text value:real {_INTERVAL} errors:int total:int"
-    " verdict:text note:text",
+    " verdict:text note:text reference_group:text ratio:real ratio_low:real ratio_high:real differs:bool"
+    " data_needed:real",
+    "setup": f"{_RUN} problem:text cure:text judged:bool",
     "det": f"{_RUN} by:text group:text threshold:real fmr:real fnmr:real",
     "cross_group": f"{_RUN} by:text group_a:text group_b:text value:real {_INTERVAL} errors:int total:int",
     "even_model": f"{_RUN} by:text metric:text median:real high:real note:text",

@@ -39,17 +39,20 @@ def matrix(column: pd.Series) -> np.ndarray:
     return pa.chunked_array(pa.array(column)).combine_chunks().flatten().to_numpy().reshape(len(column), -1)
 
 
+def _declared(kind: str) -> dict[str, pa.DataType]:
+    return {name: _TYPES[type_] for name, _, type_ in (word.partition(":") for word in SCHEMAS[kind].split()) if type_}
+
+
 def conform(frame: pd.DataFrame, kind: str) -> pa.Table:
     """Give a frame the columns and types of its kind. A declared column that it lacks is left empty."""
-    words = SCHEMAS[kind].split()
-    declared = {name: _TYPES[type_] for name, _, type_ in (word.partition(":") for word in words) if type_}
+    declared = _declared(kind)
     columns = {
         name: pa.array(frame[name], from_pandas=True).cast(type_)
         if name in frame and frame[name].notna().any()
         else pa.nulls(len(frame), type_)
         for name, type_ in declared.items()
     }
-    if words[-1] == "...":
+    if SCHEMAS[kind].endswith("..."):
         columns |= {name: pa.array(frame[name], from_pandas=True) for name in frame if name not in declared}
     return pa.table(columns)
 
@@ -64,9 +67,12 @@ def write(path: Path, frame: pd.DataFrame, kind: str, provenance: dict[str, Any]
 
 
 def read(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    """Read a file that `write` wrote."""
-    read_provenance(path)
+    """Read a file that `write` wrote. Columns that its kind has gained since then are empty."""
+    declared = _declared(read_provenance(path)["kind"])
     table = pq.ParquetFile(path).read(columns)
+    for name in columns or declared:
+        if name not in table.column_names:
+            table = table.append_column(name, pa.nulls(len(table), declared[name]))
     return table.to_pandas(types_mapper=lambda type_: pd.ArrowDtype(type_) if pa.types.is_list(type_) else None)
 
 

@@ -24,7 +24,7 @@ from faceaudit.data.sources import SOURCES, cache_path
 from faceaudit.errors import UserError
 
 MODEL = np.random.default_rng(0).bytes(50_000)
-YUNET = "face_detection_yunet_2023mar.onnx"
+YUNET = "yunet_n_dynamic.onnx"
 QUOTA = b"<!DOCTYPE html><html><head><title>Quota exceeded</title></head></html>"
 
 

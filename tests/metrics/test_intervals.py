@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import binomtest
 
 from benchmarks import calibration
-from benchmarks.populations import scored_pairs
+from benchmarks.populations import made_pairs, scored_pairs
 from faceaudit.metrics import Statistics, audit_verification, verification_metrics
 from faceaudit.metrics.resampling import People, Sample
 from tests.metrics.frames import counted_frame, listed_frame, row, score_frame
@@ -81,34 +81,6 @@ def test_an_even_model_shows_the_spread_that_chance_gives():
     assert row(tables["metrics"], "ser").low == pytest.approx(1)
 
 
-def verdicts(groups, statistics=HALF):
-    metrics = verification_metrics(counted_frame(groups), ["group"], statistics)
-    return metrics.query("by == 'group' and metric == 'fmr'").set_index("group")
-
-
-def test_verdicts_follow_the_tolerance():
-    groups = {"good": (100, 10_000, 0, 5), "fair": (200, 10_000, 0, 5), "bad": (450, 10_000, 0, 5)}
-    assert verdicts(groups).verdict.fillna("").tolist() == ["exceeds", "within", "within", ""]
-    assert verdicts(groups, Statistics(threshold=0.5, tolerance=1)).verdict["bad"] == "within"
-
-
-def test_one_unlucky_error_accuses_nobody():
-    groups = {"small": (1, 40, 0, 5), "large": (20, 20_000, 0, 5)}
-    found = verdicts(groups)
-    assert found.verdict["small"] == "too little data"
-    assert found.verdict["large"] == "within" and "cannot exceed" in found.note["large"]
-
-
-def test_the_data_that_a_note_asks_for_does_decide():
-    def scaled(factor):
-        return {"a": (8 * factor, 400 * factor, 0, 5), "b": (24 * factor, 2400 * factor, 0, 5)}
-
-    found = verdicts(scaled(1)).loc["a"]
-    factor = int(found.note.split("about ")[1].split(" times")[0])
-    assert found.verdict == verdicts(scaled(factor // 2)).verdict["a"] == "too little data"
-    assert verdicts(scaled(factor)).verdict["a"] == "exceeds"
-
-
 def test_results_depend_on_the_seed_alone():
     pairs = scored_pairs(0, [0.01, 0.03], [0.1, 0.2], people=20)
     first, again, other = (verification_metrics(pairs, ["group"], Statistics(seed=seed)) for seed in (0, 0, 1))
@@ -125,8 +97,14 @@ def test_quick_calibration_of_intervals():
 
 
 def test_quick_calibration_of_verdicts():
-    assert calibration.false_accusations(40, people=15) <= 0.05
-    assert calibration.true_accusations(3) == 1
+    assert calibration.false_exceeds(40, calibration.Design((30, 15, 8), 5)) <= 0.05
+    assert calibration.false_within(20, calibration.DESIGNS["unequal groups"]) <= 0.1
+    assert calibration.threefold_fmr(2) == 1
+
+
+def test_intervals_cover_where_some_people_have_many_more_images():
+    results = calibration.coverage(40, calibration.Design((30, 30, 30), (2, 60), made_pairs))
+    assert min(result.covered for result in results.values()) >= 0.85
 
 
 def test_quick_calibration_of_the_band_test():

@@ -66,12 +66,12 @@ def test_every_value_lies_in_a_finite_interval_or_has_a_reason(pairs):
 def test_the_fitted_threshold_meets_its_target_and_gives_the_reported_counts(pairs):
     metrics = verification_metrics(pairs, ["group"], QUICK)
     threshold = row(metrics, "threshold").value
-    within = pairs[pairs.group_a.notna() & (pairs.group_a == pairs.group_b)].dropna(subset="score")
-    impostors, genuine = (within.score[within.genuine == kind].astype(float) for kind in (False, True))
+    scored = pairs.dropna(subset="score")
+    impostors, genuine = (scored.score[scored.genuine == kind].astype(float) for kind in (False, True))
     assert np.isnan(threshold) == impostors.empty
     if not impostors.empty:
-        assert row(metrics, "fmr").errors == (impostors >= threshold).sum() <= 0.2 * len(impostors) + 1e-9
-        assert row(metrics, "fnmr").errors == (genuine < threshold).sum()
+        assert row(metrics, "fmr", by="all").errors == (impostors >= threshold).sum() <= 0.2 * len(impostors) + 1e-9
+        assert row(metrics, "fnmr", by="all").errors == (genuine < threshold).sum()
         assert (impostors >= impostors[impostors < threshold].max()).mean() > 0.2
 
 

@@ -158,12 +158,38 @@ def test_pairs_across_groups_count_only_overall_and_in_the_matrix():
     np.testing.assert_allclose(matrix, [[0.1, 0.01], [0.01, 0.2]])
 
 
-def test_the_threshold_is_fitted_on_within_group_impostors():
+def test_one_threshold_is_fitted_on_all_impostors_and_serves_every_grouping():
     pairs = listed_frame()
-    pairs = pairs.assign(group_a=pairs.group, group_b=pairs.group)
-    easy = score_frame([], np.full(5000, -1.0), group_a="g0", group_b="g1", fold=0)
-    alone, mixed = (verification_metrics(p, ["group"], Statistics(fmr=0.01)) for p in (pairs, pd.concat([pairs, easy])))
-    assert row(alone, "threshold").value == row(mixed, "threshold").value > row(mixed, "threshold", by="all").value
+    pairs = pairs.assign(group_a=pairs.group, group_b=pairs.group, half=pairs.index % 2)
+    easy = score_frame([], np.full(3200, -1.0), group_a="g0", group_b="g1", fold=0, half=0)
+    metrics = verification_metrics(pd.concat([pairs, easy]), ["group", "half"], Statistics(fmr=0.01))
+    (threshold,) = metrics.loc[metrics.metric == "threshold", "value"].unique()
+    assert (pairs.score[~pairs.genuine] >= threshold).sum() == row(metrics, "fmr").errors == 50
+
+
+@pytest.mark.parametrize(
+    ("impostors", "fmr"),
+    [
+        ((30_000, 30_000), 0.001),
+        ((29_999, 29_999), 0.01),
+        ((3000, 10, 90_000), 0.01),
+        ((2999, 2999), 0.1),
+        ((9, 9), 0.1),
+    ],
+)
+def test_the_default_operating_point_follows_from_the_median_groups_count(impostors, fmr):
+    pairs = counted_frame({f"g{number}": (1, count, 1, 10) for number, count in enumerate(impostors)})
+    found = row(verification_metrics(pairs, ["group"]), "threshold")
+    assert found.operating_point == f"FMR {fmr}" and "chosen" in found.note
+
+
+def test_further_impostors_count_in_the_rates_and_not_in_accuracy():
+    listed = listed_frame()
+    further = score_frame([], np.full(400, 9.0), group="g0", fold=0, for_accuracy=False)
+    both = pd.concat([listed.assign(for_accuracy=True), further])
+    alone, mixed = (verification_metrics(pairs, ["group"], Statistics(threshold=0.15)) for pairs in (listed, both))
+    assert row(mixed, "accuracy", "g0").value == row(alone, "accuracy", "g0").value
+    assert row(mixed, "fmr", "g0").errors == row(alone, "fmr", "g0").errors + 400
 
 
 def test_rates_are_given_with_and_without_failures():

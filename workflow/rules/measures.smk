@@ -3,7 +3,7 @@ rule measure_verification:
     input:
         inputs(wiring.measure_verification_input),
     output:
-        **at.measures("verification", layout.VERIFICATION_TABLES),
+        **at.measures("verification", (*layout.VERIFICATION_TABLES, "notes")),
     params:
         order=order("measure_verification", wiring.measure_verification),
         files=driver.files,
@@ -23,7 +23,7 @@ rule measure_scores:
     input:
         inputs(wiring.measure_scores_input),
     output:
-        **at.measures("scores", layout.VERIFICATION_TABLES),
+        **at.measures("scores", (*layout.VERIFICATION_TABLES, "notes")),
         groups=at.groups.replace("{task}", "scores"),
     params:
         order=order("measure_scores", wiring.measure_scores),
@@ -44,7 +44,7 @@ rule measure_classification:
     input:
         inputs(wiring.measure_classification_input),
     output:
-        **at.measures("classification", layout.CLASSIFICATION_TABLES),
+        **at.measures("classification", (*layout.CLASSIFICATION_TABLES, "notes")),
     params:
         order=order("measure_classification", wiring.measure_classification),
         files=driver.files,

@@ -52,7 +52,9 @@ _faces_and_model = _options(
     click.option(
         "--resize", type=click.Choice(get_args(Resize)), help="The resampler.  [default: the model's, or bilinear]"
     ),
-    click.option("--aligned", is_flag=True, default=None, help="The images are finished crops: only resize them."),
+    click.option(
+        "--aligned/--no-aligned", default=None, help="Whether the images are finished crops, to be resized only."
+    ),
     click.option("--detector", type=_FILE, help="A local YuNet file, in place of the download."),
     click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."),
 )
@@ -64,11 +66,16 @@ _preprocessing = _options(
 )
 _operating_point = _options(
     click.option("--threshold", type=float, help="The score from which a pair matches."),
-    click.option("--fmr", type=float, help="Without --threshold, the false match rate to fit it to.  [default: 0.001]"),
+    click.option(
+        "--fmr",
+        type=float,
+        help="Without --threshold, the false match rate to fit it to.  [default: by the data's size]",
+    ),
 )
 _audit = _options(
     click.option("--by", multiple=True, required=True, help="A column of groups; A+B for an intersection. Repeatable."),
-    click.option("--tolerance", type=float, help="How much worse than the pool a group may be.  [default: 0.25]"),
+    click.option("--tolerance", type=float, help="How much worse than the best a group may be.  [default: 0.25]"),
+    click.option("--audit-anyway", is_flag=True, default=None, help="Give verdicts even if the set-up is broken."),
     click.option("--out", required=True, type=click.Path(path_type=Path), help="The folder for the report and tables."),
 )
 
@@ -129,7 +136,7 @@ def scores(**options: Any) -> None:
 @click.option("--target", help="For a classifier: the column that it predicts.")
 @click.option("--classes", help="For a classifier: its classes in the order of its outputs, with commas.")
 def check_model(**options: Any) -> None:
-    """Find which colour order and scaling suit a model, on a sample of FACES."""
+    """Find which scaling, framing and order of classes suit a model, on a sample of FACES."""
     from faceaudit.cli import check
 
     check.check_model(options)

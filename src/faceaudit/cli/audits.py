@@ -128,7 +128,7 @@ def _revision(model: Model) -> str:
 def _run(study: Options, options: Options) -> None:
     if options.get("threshold") is not None and options.get("fmr") is not None:
         raise UserError("--threshold and --fmr both set the operating point; give one")
-    study |= {"output": ".", "statistics": _given(options, "threshold", "fmr", "tolerance")}
+    study |= {"output": ".", "statistics": _given(options, "threshold", "fmr", "tolerance", "audit_anyway")}
     parsed = parse_study(study, "the options")
     for task in ("verification", "classification"):
         for name, model in getattr(getattr(parsed, task), "models", {}).items():
@@ -138,7 +138,8 @@ def _run(study: Options, options: Options) -> None:
     file = options["out"] / "study.yaml"
     claim(options["out"], [file.name])
     file.write_text(yaml.safe_dump(study, sort_keys=False))
-    workflow.run(file)
+    if not workflow.run(file):
+        sys.exit(1)
 
 
 def _given(options: Options, *names: str) -> Options:

@@ -1,99 +1,103 @@
-"""`check-model`: which preprocessing suits a model."""
+"""`check-model`: which scaling, framing and order of classes suit a model."""
 
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 import numpy as np
 import pandas as pd
-import torch
-from tqdm import tqdm
 
 from faceaudit.cli.audits import faces_entry, model_entry, target
 from faceaudit.config import Model
-from faceaudit.data.crops import write_crops
+from faceaudit.data.dataset import Dataset
+from faceaudit.data.detect import Detector
 from faceaudit.data.downloads import download
 from faceaudit.data.labels import class_numbers
 from faceaudit.data.names import column_name
+from faceaudit.data.people import person_codes
 from faceaudit.data.readers import read_dataset
+from faceaudit.data.samples import Framing, framed_sample
 from faceaudit.errors import UserError
 from faceaudit.models.catalogue import CATALOGUE
 from faceaudit.models.ensemble import Ensemble
+from faceaudit.models.judges import ClassJudge, Judge, PairJudge
 from faceaudit.models.load import load_model
 from faceaudit.models.runtime import choose_device, prepare
-from faceaudit.models.trial import Trial, class_judge, pair_judge, try_preprocessings
+from faceaudit.models.shapes import shape_fault
+from faceaudit.models.spec import Preprocessing
+from faceaudit.models.trial import ALMOST_AS_GOOD, USUAL_SCALINGS, Trial, Trials
 from faceaudit.plan.plan import model_spec
-
-_PEOPLE, _IMAGES, _LABELLED_FACES = 30, 3, 300
 
 
 def check_model(options: dict[str, Any]) -> None:
+    """Print how the model does with each usual scaling, and in each framing with the best of them."""
     if (options["target"] is None) != (options["classes"] is None):
         raise UserError("a classifier needs both --target and --classes")
     entry, model = faces_entry(options["faces"])[1], Model(**model_entry(options)[1], color="rgb", mean=0, std=1)  # type: ignore[arg-type]
     dataset, device = read_dataset(entry["reader"], Path(entry["path"])), choose_device(options["device"])
-    faces = dataset.faces.sample(frac=1, random_state=0)
-    if options["target"]:
-        classes = target(options)["classes"]
-        faces = faces.assign(_label=class_numbers(faces, column_name(options["target"]), classes, options["faces"]))
-        faces = faces[faces["_label"] >= 0].head(_LABELLED_FACES)
-    else:
-        faces = _some_people(faces)
+    classes = target(options)["classes"] if options["target"] else []
+    judge = _judge(dataset.faces, classes, options)
 
     sys.path.insert(0, model.folder)
     spec = model_spec(model, str(download(model.model)) if model.model in CATALOGUE and not model.weights else None)
-    with TemporaryDirectory() as folder:
-        store = Path(folder, "crops.npy")
-        found = write_crops(
-            faces.reset_index(drop=True),
-            dataset.root,
-            store,
-            **spec.preprocessing.model_dump(include={"crop", "size", "resize"}),
-            aligned=options["aligned"] or dataset.aligned,
-            detector=lambda: Path(options["detector"] or download("yunet")),
-            threads=torch.get_num_threads(),
-        )
-        usable = (found["status"] == "ok").to_numpy()
-        faces, crops = faces[usable], np.load(store)[usable]
-    if usable.mean() < 0.5:
-        raise UserError(
-            f"only {usable.sum()} of {len(usable)} images show a face; if they are finished crops, use --aligned"
-        )
+    network = load_model(spec)
+    if not classes and (fault := shape_fault(network)):
+        raise UserError(" ".join(fault))
+    ensemble = Ensemble([network], classes, device).runner() if classes else None
+    runner = (lambda pixels: ensemble(pixels)[:, 0]) if ensemble else prepare(network, device)
+    crops = _crops(dataset, judge, spec.preprocessing, options)
+    trials = Trials(runner, spec.preprocessing, crops, judge, device)
 
-    if options["target"]:
-        run = Ensemble([load_model(spec)], classes, device).runner()
-        trials = try_preprocessings(
-            lambda pixels: run(pixels)[:, 0], crops, class_judge(faces["_label"].to_numpy()), device
-        )
-    else:
-        trials = try_preprocessings(prepare(load_model(spec), device), crops, pair_judge(faces["identity"]), device)
-    ranked = sorted(tqdm(trials, "Trying", 12, leave=False, disable=None), key=lambda trial: -trial.quality)
-    _show(ranked, len(faces), *(("True class", "Errors") if options["target"] else ("Separation", "EER")))
+    finalists = trials.finalists()
+    good = [trial for trial in finalists if trial.result.quality >= ALMOST_AS_GOOD * finalists[0].result.quality]
+    framing = min(good or finalists, key=lambda trial: trial.framing != trials.framing).framing
+    ranked = sorted((trials.run(scaling, framing) for scaling in USUAL_SCALINGS), key=lambda one: -one.result.quality)
+    others = [trials.run(ranked[0].scaling, other) for other in crops if other != framing]
+    _show(ranked, others, trials.framing, classes, len(judge.rows))
 
 
-def _some_people(faces: pd.DataFrame) -> pd.DataFrame:
-    repeated = faces.loc[faces["identity"].duplicated() & faces["identity"].notna(), "identity"].unique()
-    if len(repeated) < 2:
+def _judge(faces: pd.DataFrame, classes: list[str], options: dict[str, Any]) -> Judge:
+    if classes:
+        return ClassJudge(class_numbers(faces, column_name(options["target"]), classes, options["faces"]))
+    judge = PairJudge(person_codes(faces))
+    if not len(judge.rows):
         raise UserError(
             "an embedding is checked on people with several images, and the table has too few; "
             "for a classifier, give --target and --classes"
         )
-    return faces[faces["identity"].isin(repeated[:_PEOPLE])].groupby("identity").head(_IMAGES)
+    return judge
 
 
-def _flags(trial: Trial) -> str:
-    mean, std = (",".join(f"{value:g}" for value in values) for values in (trial.mean, trial.std))
-    return f"--color {trial.color} --mean {mean} --std {std}"
+def _crops(
+    dataset: Dataset, judge: Judge, preprocessing: Preprocessing, options: dict[str, Any]
+) -> dict[Framing, np.ndarray]:
+    aligned = dataset.aligned if options["aligned"] is None else options["aligned"]
+    given, faces = Framing(None if aligned else preprocessing.crop), dataset.faces.iloc[judge.rows]
+    try:
+        detector = Detector(Path(options["detector"] or download("yunet")))
+    except UserError as error:
+        if options["detector"] or not (aligned or "_x1" in faces):
+            raise
+        detector = None
+        click.echo(f"Framings that need the detector are not tried. {error}", err=True)
+    return framed_sample(faces, dataset.root, given, preprocessing.size, preprocessing.resize, detector)
 
 
-def _show(ranked: list[Trial], faces: int, quality: str, error: str) -> None:
-    click.echo(f"On {faces} faces, best first:\n\n{quality:>10} {error:>7}  {'Scaling':<19}Options")
-    for trial in ranked:
-        click.echo(f"{trial.quality:10.3f} {trial.error:7.1%}  {trial.name:<19}{_flags(trial)}")
-    click.echo(f"\nBest: {_flags(ranked[0])}")
-    if ranked[0].error > 0.25:
-        click.echo("Even that works badly. Check --crop, --aligned and the order of any classes.")
-    elif ranked[1].quality > 0.97 * ranked[0].quality:
-        click.echo("The next is almost as good, so this sample does not settle it. See the model's documentation.")
+def _show(ranked: list[Trial], others: list[Trial], given: Framing, classes: list[str], faces: int) -> None:
+    def flags(trial: Trial) -> str:
+        named = [classes[number] for number in trial.result.order]
+        words = [trial.scaling.options] + [trial.framing.options(given)] * (trial.framing != given)
+        return " ".join(words + [f"--classes {','.join(named)}"] * (named != classes))
+
+    quality, error = ("True class", "Errors") if classes else ("Separation", "EER")
+    click.echo(f"On {faces} faces:\n\n{quality:>10} {error:>7}  {'Scaling':<19}Options")
+    for trial in (*ranked, *others):
+        if others and trial is others[0]:
+            click.echo("\nIn other framings:")
+        click.echo(f"{trial.result.quality:10.3f} {trial.result.error:7.1%}  {trial.scaling.name:<19}{flags(trial)}")
+    click.echo(f"\nBest: {flags(ranked[0])}")
+    if not ranked[0].result.error <= 0.25:
+        click.echo("Even that works badly. Check the weights, the size and the labels.")
+    elif max(trial.result.quality for trial in (*ranked[1:], *others)) > ALMOST_AS_GOOD * ranked[0].result.quality:
+        click.echo("Another is almost as good, so this sample does not settle it. See the model's documentation.")

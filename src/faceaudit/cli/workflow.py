@@ -1,5 +1,6 @@
 """Starting the packaged workflow."""
 
+import csv
 import os
 import re
 import shutil
@@ -34,8 +35,11 @@ def init(folder: Path, study: str) -> Path:
     return target
 
 
-def run(file: Path, options: Sequence[str] = ()) -> None:
-    """Run a study in its own folder. With `options` Snakemake speaks for itself; without, only the jobs do."""
+def run(file: Path, options: Sequence[str] = ()) -> bool:
+    """Run a study in its own folder, and return whether every model got its verdicts.
+
+    With `options` Snakemake speaks for itself, and ends the process; without, only the jobs speak.
+    """
     try:
         values = yaml.safe_load(file.read_bytes())
     except yaml.YAMLError as error:
@@ -53,7 +57,17 @@ def run(file: Path, options: Sequence[str] = ()) -> None:
     if not report.exists():  # There is work to do, and its libraries can load while Snakemake does.
         warm.start_servers(["faces", "figure"], str(file.parent))
     _run_quietly([sys.executable, "-m", "snakemake", *arguments], file.parent)
+    with (report.parent / "tables/setup.csv").open(encoding="utf-8-sig", newline="") as table:
+        faults = list(csv.DictReader(table))
+    for fault in faults:
+        text = "The set-up of {model} on {dataset} is broken. {problem}\n{cure}".format_map(fault)
+        if not study.statistics.audit_anyway:
+            text += (
+                "\nIt gets no verdict. To audit it as it is, add --audit-anyway (in a study, statistics.audit_anyway)."
+            )
+        click.echo(text, err=True)
     click.echo(report)
+    return not faults or study.statistics.audit_anyway
 
 
 def _run_quietly(command: list[str], folder: Path) -> None:

@@ -24,7 +24,6 @@ TEMPLATES: dict[Crop, np.ndarray] = {
 }
 
 _LARGEST_WARP = 2048
-_SMALLEST_SPAN = 3
 
 
 class NoFace(Exception):
@@ -41,24 +40,6 @@ def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     turn = np.vdot(centred, target) / np.vdot(centred, centred)
     shift = target.mean() - turn * source.mean()
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
-
-
-def checked_landmarks(landmarks: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Return a user's landmarks in the order of the templates, also if they name left and right as the sitter would.
-
-    Raises:
-        NoFace: If they cannot belong to a face in this image.
-    """
-    height, width = image.shape[:2]
-    x, y = landmarks.mean(axis=0)
-    if np.ptp(landmarks, axis=0).max() < _SMALLEST_SPAN:
-        raise NoFace(f"the landmarks span less than {_SMALLEST_SPAN} pixels; give them in pixels, or leave them empty")
-    if not (0 <= x < width and 0 <= y < height):
-        raise NoFace(f"the landmarks lie outside the image of {width} x {height} pixels")
-    left_eye, right_eye, _, left_corner, right_corner = landmarks
-    across = right_eye + right_corner - left_eye - left_corner
-    down = left_corner + right_corner - left_eye - right_eye
-    return landmarks[[1, 0, 2, 4, 3]] if across[0] * down[1] < across[1] * down[0] else landmarks
 
 
 def align(image: np.ndarray, landmarks: np.ndarray, crop: Crop, size: int, resize: Resize) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The crop store: every face of a data set, decoded and aligned once, in one file that can be memory-mapped."""
 
 import errno
+import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -8,21 +9,31 @@ from contextlib import closing, contextmanager
 from functools import partial
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from faceaudit.data.align import NoFace, align, checked_landmarks
-from faceaudit.data.dataset import LANDMARKS, encoded_images
+from faceaudit.data.align import NoFace, align
+from faceaudit.data.dataset import encoded_images
 from faceaudit.data.detect import Detector
 from faceaudit.data.framing import Crop, Resize
 from faceaudit.data.images import decode, resample
+from faceaudit.data.landmarks import checked_landmarks, supplied_landmarks
 from faceaudit.data.workers import in_blocks
 from faceaudit.files import atomic
 
 _Writer = Callable[[int, np.ndarray], None]
+
+
+class _Outcome(NamedTuple):
+    status: str
+    reason: str
+    photo: int = -1
+    repair: str = ""
+    faces: int | None = None
 
 
 def write_crops(
@@ -50,47 +61,58 @@ def write_crops(
         threads: How many cores to use.
 
     Returns:
-        For each row, `status` (`ok`, `unreadable` or `no_face`) and `reason` (empty if `ok`).
+        For each row, `status` (`ok`, `unreadable` or `no_face`) and `reason` (empty if `ok`). Where it is `ok`, also
+        `photo`, a number that equal crops share; `repair`, what was mended, if anything; and `faces`, how many the
+        detector saw, if it looked.
 
     Raises:
         OSError: If the disk is full.
     """
     read = encoded_images(faces, root)
-    landmarks = faces.reindex(columns=LANDMARKS).to_numpy(float, na_value=np.nan).reshape(-1, 5, 2)
+    landmarks, layout = supplied_landmarks(faces[[]] if aligned else faces)
     supplied = np.isfinite(landmarks).all(axis=(1, 2))
-    status, reason = ["ok"] * len(faces), [""] * len(faces)
 
-    def cut(row: int) -> np.ndarray:
+    def cut(row: int) -> tuple[np.ndarray, str, int | None]:
         image = decode(read(row))
         if aligned:
-            return resample(image, size, resize)
-        points = finder.landmarks(image) if finder and not supplied[row] else checked_landmarks(landmarks[row], image)
-        return align(image, points, crop, size, resize)
+            return resample(image, size, resize), "", None
+        if finder and not supplied[row]:
+            subject = finder.subject(image)
+            repair = "photos turned upright" if subject.turns else ""
+            return align(image, subject.landmarks, crop, size, resize), repair, subject.faces
+        repair = layout and f"landmarks read as {layout}"
+        return align(image, checked_landmarks(landmarks[row], image), crop, size, resize), repair, None
 
-    def cut_block(write: _Writer, rows: range) -> dict[int, tuple[str, str]]:
-        block, failures = np.zeros((len(rows), size, size, 3), np.uint8), {}
-        for row in rows:
+    def cut_block(write: _Writer, rows: range) -> list[_Outcome]:
+        block, outcomes = np.zeros((len(rows), size, size, 3), np.uint8), []
+        for pixels, row in zip(block, rows, strict=True):
             try:
-                block[row - rows.start] = cut(row)
+                pixels[:], repair, count = cut(row)
+                outcomes.append(
+                    _Outcome("ok", "", int.from_bytes(hashlib.sha256(pixels.data).digest()[:7]), repair, count)
+                )
             except OSError as error:
-                failures[row] = "unreadable", error.strerror or str(error)
+                outcomes.append(_Outcome("unreadable", error.strerror or str(error)))
             except NoFace as error:
-                failures[row] = "no_face", str(error)
+                outcomes.append(_Outcome("no_face", str(error)))
         write(rows.start, block)
-        return failures
+        return outcomes
 
     finder = None if aligned or supplied.all() else Detector(detector())
+    outcomes: list[_Outcome] = []
     with (
         _opencv_on_one_thread(),
         _new_store(store, (len(faces), size, size, 3)) as write,
         closing(in_blocks(partial(cut_block, write), len(faces), threads)) as blocks,
         tqdm(total=len(faces), desc="Cropping", unit="face", disable=None) as progress,
     ):
-        for rows, failures in blocks:
-            for row, failure in failures.items():
-                status[row], reason[row] = failure
+        for rows, found in blocks:
+            outcomes += found
             progress.update(len(rows))
-    return pd.DataFrame({"status": status, "reason": reason}, index=faces.index, dtype=str)
+    table = pd.DataFrame(outcomes, index=faces.index, columns=_Outcome._fields)
+    # Numbered by their first row, the digests say which photos are equal and nothing about their content.
+    photo = pd.Series(np.arange(len(table)), table.index).groupby(table["photo"].to_numpy()).transform("first")
+    return table.assign(photo=photo.where(table["status"] == "ok")).astype({"photo": "Int64", "faces": "Int64"})
 
 
 @contextmanager

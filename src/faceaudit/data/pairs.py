@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.data import cells
+from faceaudit.data.copies import repeated_pairs
 from faceaudit.data.dataset import Dataset
 from faceaudit.data.limits import MAX_PAIRS
 from faceaudit.data.names import label_key
@@ -42,7 +43,11 @@ def read_pairs(path: Path, faces: pd.DataFrame) -> pd.DataFrame:
     check_kinds(listed["genuine"], people[pairs["a"]], people[pairs["b"]], path)
     itself = (pairs["a"] == pairs["b"]) & ~pairs["genuine"]
     cells.refuse(listed["path_a"], itself.to_numpy(), path, "is paired with itself as an impostor; correct the row")
-    require_both_kinds(pairs["genuine"].to_numpy(), str(path))
+    a, b, genuine = (pairs[name].to_numpy() for name in ("a", "b", "genuine"))
+    if (repeated := repeated_pairs(a, b)).any():
+        contrary = repeated & ~repeated_pairs(a, b, genuine)
+        cells.refuse(listed["genuine"], contrary, path, "contradicts an earlier row with the same pair; keep one")
+    require_both_kinds(genuine, str(path))
     return pairs
 
 
@@ -88,24 +93,6 @@ def require_both_kinds(genuine: np.ndarray, source: str) -> None:
         raise UserError(f"{source}: there are no genuine pairs; an audit needs two images of some people")
     if genuine.all():
         raise UserError(f"{source}: there are no impostor pairs; an audit needs pairs of different people too")
-
-
-def all_pairs(faces: pd.DataFrame) -> pd.DataFrame:
-    """Every pair of faces whose identities are known, as `a` < `b` and `genuine`."""
-    people = person_codes(faces)
-    rows = np.flatnonzero(people >= 0).astype(np.int32)
-    if not len(rows):
-        raise UserError("the faces have no identities; add an 'identity' column, or list the pairs with --pairs")
-    if (count := len(rows) * (len(rows) - 1) // 2) > MAX_PAIRS:
-        raise UserError(
-            f"{len(rows):,} faces make {count:,} pairs, and the limit is {MAX_PAIRS:,}; "
-            "list the pairs with --pairs, or use fewer faces"
-        )
-    a = np.repeat(rows, np.arange(len(rows))[::-1])
-    b = np.concatenate([rows[start + 1 :] for start in range(len(rows))])
-    genuine = people[a] == people[b]
-    require_both_kinds(genuine, "the face table")
-    return pd.DataFrame({"a": a, "b": b, "genuine": genuine}, copy=False)
 
 
 def people_in_pairs(pairs: pd.DataFrame, faces: pd.DataFrame) -> np.ndarray:

@@ -10,38 +10,44 @@ import pandas as pd
 import pyarrow as pa
 
 from faceaudit.data import cells
+from faceaudit.data.dataset import Notes
 from faceaudit.data.faces import check_groups, require_attribute, two_sided
 from faceaudit.data.labels import columns_of
 from faceaudit.data.limits import MAX_PAIRS
 from faceaudit.data.names import quoted
 from faceaudit.data.pairs import check_kinds, require_both_kinds
 from faceaudit.data.people import codes
+from faceaudit.data.repeats import without_repeats
 from faceaudit.data.tables import read_blocks
 from faceaudit.errors import UserError
 
 _REQUIRED = ("score", "genuine")
-_PATHS = ("path", "path_a", "path_b")
+_PATHS = ("path_a", "path_b")
 _OPTIONAL = ("identity_a", "identity_b", "fold", "model")
 
 
-def read_scores(path: Path, *, distance: bool, by: Sequence[str] | None = None) -> pd.DataFrame:
+def read_scores(
+    path: Path, *, distance: bool, by: Sequence[str] | None = None, notes: Notes | None = None
+) -> pd.DataFrame:
     """Read a table of `score`, `genuine`, attributes and optionally `identity_a`, `identity_b`, `fold` and `model`.
 
     Args:
         distance: Whether lower scores mean more alike. Such scores are negated.
         by: The groupings to be audited. If given, `check_groups` is applied and other attributes are not kept,
             which saves time and memory where a file has a name or a number of its own in every row.
+        notes: Takes the rows that are left out: pairs of a photo with itself, and repeated pairs.
 
     Returns:
-        A pairs frame with float64 similarities. Text columns are categorical, and `X_a` and `X_b` share categories.
+        A pairs frame with float64 similarities, NaN where a comparison failed.
+        Text columns are categorical, and `X_a` and `X_b` share categories.
     """
     columns = _read_columns(path, by)
     text = columns.pop("score")
     score = cells.numbers(text, path)
-    cells.refuse(text, ~np.isfinite(score), path, "is not a finite number; give failed pairs a score, or remove them")
+    cells.refuse(text, np.isinf(score), path, "is not a finite number; leave the score of a failed pair empty")
     del text
     pa.default_memory_pool().release_unused()
-    flags = columns.pop("genuine")
+    flags, files = columns.pop("genuine"), [columns.pop(name) for name in _PATHS if name in columns]
     pairs = {"score": -score if distance else score, "genuine": cells.genuine_flags(flags, path)}
     if "fold" in columns:
         pairs["fold"] = cells.folds(columns.pop("fold"), path)
@@ -52,6 +58,7 @@ def read_scores(path: Path, *, distance: bool, by: Sequence[str] | None = None) 
     frame = pd.DataFrame(pairs, index=flags.index, copy=False)
     if "identity_a" in frame:
         check_kinds(frame["genuine"], codes(frame["identity_a"]), codes(frame["identity_b"]), path)
+    frame = without_repeats(frame, files, 0 if distance else 1, notes or Notes())
     _check_models(frame, path, distance)
     frame = frame.reset_index(drop=True)
     if by is not None:
@@ -64,7 +71,7 @@ def _read_columns(path: Path, by: Sequence[str] | None) -> dict[str, pd.Series]:
     used = {name + side for name in columns_of(by or ()) for side in ("", "_a", "_b")}
     parts = defaultdict(list)
     rows: list[np.ndarray] = []
-    for block in read_blocks(path, _REQUIRED, wanted=lambda name: name not in _PATHS, limit=MAX_PAIRS):
+    for block in read_blocks(path, _REQUIRED, wanted=lambda name: name != "path", limit=MAX_PAIRS):
         if not rows:
             for name in columns_of(by or ()):
                 require_attribute(block, name, str(path))
@@ -72,7 +79,7 @@ def _read_columns(path: Path, by: Sequence[str] | None) -> dict[str, pd.Series]:
         for name in block.columns:
             if name == "score":
                 parts[name].append(block[name])
-            elif by is None or name in (*_REQUIRED, *_OPTIONAL, *used):
+            elif by is None or name in (*_REQUIRED, *_OPTIONAL, *_PATHS, *used):
                 parts[name].append(pa.chunked_array(pa.array(block[name])).combine_chunks().dictionary_encode())
     index = pd.Index(np.concatenate(rows))
     columns = {"score": pd.concat(parts.pop("score"), ignore_index=True)}
@@ -105,7 +112,9 @@ def _check_models(pairs: pd.DataFrame, path: Path, distance: bool) -> None:
 def _check_scores(similarity: np.ndarray, genuine: np.ndarray, source: str, distance: bool) -> None:
     """Refuse scores that rank impostors above genuine pairs more often than chance would."""
     require_both_kinds(genuine, source)
-    mated, others = (similarity[kind] for kind in (genuine, ~genuine))
+    mated, others = (similarity[kind & ~np.isnan(similarity)] for kind in (genuine, ~genuine))
+    if not len(mated) or not len(others):
+        raise UserError(f"{source}: no {'impostor' if len(mated) else 'genuine'} pair has a score")
     mated, others = (np.sort(scores[:: len(scores) // 200_000 + 1]) for scores in (mated, others))
     auc = np.mean([np.searchsorted(others, mated, side=side).mean() for side in ("left", "right")]) / len(others)
     by_chance = 4 * np.sqrt((1 / len(mated) + 1 / len(others)) / 12)  # four standard errors of Mann and Whitney's U

@@ -67,18 +67,21 @@ _CACHE = "<faceaudit cache>/"
 _HUB = "https://huggingface.co"
 _FAIRFACE = f"{_HUB}/datasets/HuggingFaceM4/FairFace/resolve/54d573cdb8b5af490ba8da9da2799628f6e5c496/0.25"
 _LFW_GENDER = "https://raw.githubusercontent.com/keyork/cpd-2020-summer/a9664cd61f616e65b1fae5c027c23097c598ef93/label"
+_YUNET = (
+    "https://raw.githubusercontent.com/ShiqiYu/libfacedetection.train/0047ac24afb1a50a0c6105001c89d1b5b805dbf1"
+    "/onnx/yunet_n_dynamic.onnx"
+)
 _DRIVE = "https://drive.usercontent.google.com/download?export=download&confirm=t&id="
 
 SOURCES: dict[str, Source] = {
     "yunet": Source(
         "YuNet face detector",
-        f"Get face_detection_yunet_2023mar.onnx from {_HUB}/opencv/face_detection_yunet (OpenCV Zoo).",
+        f"Get yunet_n_dynamic.onnx from {_YUNET} (Apache-2.0).",
         (
             Remote(
-                "face_detection_yunet_2023mar.onnx",
-                f"{_HUB}/opencv/face_detection_yunet/resolve/3cc26e7f1014a5ee5d74a42acee58bafc9d0a310"
-                "/face_detection_yunet_2023mar.onnx",
-                "sha256:8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+                "yunet_n_dynamic.onnx",
+                _YUNET,
+                "sha256:104ee26c71d5c270ce79a6b3dced91c91013260d29a6bf18f9296c5b8c4c2b12",
             ),
         ),
     ),

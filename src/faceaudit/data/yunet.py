@@ -32,8 +32,11 @@ class YuNet:
         self._input = graph.graph.input[0].name
         self._session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
 
-    def faces(self, image: np.ndarray) -> np.ndarray:
-        """Return the faces (N, 7, 2) in uint8 RGB, surest first: two corners of the box, then the five landmarks."""
+    def faces(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the faces in uint8 RGB, surest first, and their scores.
+
+        The faces are shaped (N, 7, 2): two corners of the box, then the five landmarks.
+        """
         height, width = image.shape[:2]
         padded = cv2.copyMakeBorder(image, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT)
         outputs = self._session.run(_OUTPUTS, {self._input: np.array([cv2.split(padded)[::-1]], np.float32)})
@@ -45,7 +48,8 @@ class YuNet:
         offsets = np.concatenate([centre - half, centre + half, points[found]], axis=1).reshape(-1, 7, 2)
         faces = (cells[..., :2] + offsets) * cells[..., 2:]
         boxes = np.concatenate([faces[:, 0], faces[:, 1] - faces[:, 0]], axis=1).astype(int)
-        return faces[list(cv2.dnn.NMSBoxes(boxes.tolist(), scores[found].tolist(), MIN_SCORE, _MOST_OVERLAP))]
+        kept = list(cv2.dnn.NMSBoxes(boxes.tolist(), scores[found].tolist(), MIN_SCORE, _MOST_OVERLAP))
+        return faces[kept], scores[found][kept]
 
 
 @lru_cache(64)

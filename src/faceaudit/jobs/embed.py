@@ -5,6 +5,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from faceaudit.jobs.diagnosis import diagnose_verifier
 from faceaudit.jobs.job import Job
 from faceaudit.jobs.verifier import open_verifier
 from faceaudit.models.inference import distinct, infer, require_finite
@@ -14,7 +15,7 @@ from faceaudit.storage import vectors
 
 
 def run(job: Job) -> None:
-    model, device, pairs, scored = open_verifier(job)
+    model, device, pairs, scored = open_verifier(job, drawn=True)
     store, name = job.store(), job.settings["model"]
     rows, local = distinct(pairs, len(store))
     runner = prepare(model, device, passes=2 * len(rows))
@@ -30,5 +31,7 @@ def run(job: Job) -> None:
     scores = np.full((2, len(scored)), np.nan, dtype=np.float32)
     scores[:, scored] = [similarities(embeddings, *local.T) for embeddings in (plain, both)]
     job.facts["precision"] = "float32"
+    if not job.paths("trained"):  # A model that this study trained has its own set-up.
+        job.facts["fault"] = diagnose_verifier(job, model, runner, plain, scores[0], device)
     job.write("embeddings", pd.DataFrame({"face": rows, "embedding": vectors(plain), "mirrored": vectors(mirrored)}))
     job.write("scores", pd.DataFrame({"score": scores[0], "score_mirrored": scores[1]}))

@@ -11,7 +11,7 @@ from faceaudit.storage import vectors
 
 
 def run(job: Job) -> None:
-    model, device, pairs, scored = open_verifier(job)
+    model, device, pairs, scored = open_verifier(job, drawn=False)
     importance = explain_pairs(
         model, job.store(), pairs, Bands(**job.settings["bands"]), device=device, state=job.state
     )

@@ -1,6 +1,7 @@
 """Read a data set into a face table, a pair list and notes on its labels."""
 
 from dataclasses import replace
+from math import comb
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ import pandas as pd
 
 from faceaudit.data.dataset import Dataset
 from faceaudit.data.faces import check_groups
-from faceaudit.data.pairs import all_pairs, keep_faces, read_pairs, with_folds
+from faceaudit.data.pairing import further_impostors, make_pairs
+from faceaudit.data.pairs import keep_faces, read_pairs, with_folds
 from faceaudit.data.readers import read_dataset
 from faceaudit.data.sources import portable
 from faceaudit.data.splits import balanced_sample
@@ -25,7 +27,8 @@ def run(job: Job) -> None:
         chosen = balanced_sample(dataset.faces, sample["by"], sample["per_group"], settings["seed"])
         dataset = keep_faces(dataset, chosen)
     if settings["paired"]:
-        dataset = _with_pairs(dataset, settings["paired_only"], settings["seed"])
+        source = "made" if dataset.pairs is None else "given" if settings["pairs"] else "published"
+        dataset, job.facts["pairs"] = _with_pairs(dataset, source, settings["paired_only"], settings["seed"]), source
 
     aligned = dataset.aligned if settings["aligned"] is None else settings["aligned"]
     has_landmarks = "_x1" in dataset.faces and dataset.faces["_x1"].notna().all()
@@ -38,10 +41,19 @@ def run(job: Job) -> None:
     job.write("notes", dataset.notes.assign(dataset=settings["dataset"]))
 
 
-def _with_pairs(dataset: Dataset, paired_only: bool, seed: int) -> Dataset:
+def _with_pairs(dataset: Dataset, source: str, paired_only: bool, seed: int) -> Dataset:
     if dataset.pairs is not None and paired_only:
         used = np.zeros(len(dataset.faces), dtype=bool)
         used[dataset.pairs[["a", "b"]].to_numpy()] = True
         dataset = keep_faces(dataset, used)
-    pairs = all_pairs(dataset.faces) if dataset.pairs is None else dataset.pairs
-    return replace(dataset, pairs=with_folds(pairs, dataset.faces, seed))
+    faces = dataset.faces
+    pairs = with_folds(make_pairs(faces, seed) if dataset.pairs is None else dataset.pairs, faces, seed)
+    pairs = pairs.assign(drawn=False)
+    notes = {}
+    if source == "published" and len(further := further_impostors(pairs, faces, seed)):
+        pairs = pd.concat([pairs, further.assign(fold=pairs["fold"].iloc[0], drawn=True)], ignore_index=True)
+        notes["impostor pairs drawn beyond the list, for all measures but accuracy"] = len(further)
+    if source == "made" and len(pairs) < (possible := comb(int(faces["identity"].count()), 2)):
+        notes[f"pairs in a seeded draw from all {possible:,}"] = len(pairs)
+    drawn = pd.DataFrame(notes.items(), columns=["what", "count"])
+    return replace(dataset, pairs=pairs, notes=pd.concat([dataset.notes, drawn]) if notes else dataset.notes)

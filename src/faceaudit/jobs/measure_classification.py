@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.data.labels import class_numbers
-from faceaudit.jobs.frames import people, write_measures
+from faceaudit.jobs.frames import Frames, recorded_fault, write_measures
 from faceaudit.jobs.job import Job
 from faceaudit.metrics.classification import audit_classification
 from faceaudit.metrics.settings import Statistics
@@ -14,11 +14,13 @@ from faceaudit.storage import matrix
 def run(job: Job) -> None:
     settings, classes = job.settings, np.array(job.settings["classes"], dtype=object)
     labels = class_numbers(job.read("faces"), settings["target"], settings["classes"], settings["dataset"])
-    faces = people(job).assign(label=classes[labels])[(labels >= 0) & job.held_out(settings["dataset"])]
+    frames = Frames(job)
+    audited = (labels >= 0) & job.held_out(settings["dataset"]) & frames.counted
 
-    models, runs, references, shifts = {}, {}, {}, []
+    models, runs, references, faults, shifts = {}, {}, {}, {}, []
     for index in range(len(settings["models"])):
         results = job.read("results", index)
+        faces = frames.detected(index).assign(label=classes[labels])[audited]
         anchor = results["model"].iloc[0]
         for (model, seed), rows in results.groupby(["model", "seed"], sort=False, dropna=False):
             seed = None if pd.isna(seed) else int(seed)
@@ -29,14 +31,16 @@ def run(job: Job) -> None:
                     _shifts(rows, classes[labels[rows["face"]]]).assign(model=key, reference=f"{anchor} {seed}")
                 )
             if seed is None or seed in settings["seeds"]:
-                models[key] = _with_predictions(faces, rows, classes)
+                models[key], faults[key] = _with_predictions(faces, rows, classes), recorded_fault(job, index)
                 if model != anchor:
                     references[key] = f"{anchor} {seed}"
     # Classifiers that were not trained here are compared with the first of them.
     given = [key for key, (_, seed) in runs.items() if seed is None]
     references |= {key: first for first in given[:1] for key in given[1:]}
 
-    tables = audit_classification(models, settings["by"], Statistics(**settings["statistics"]), references=references)
+    statistics = Statistics(**settings["statistics"])
+    tables = audit_classification(models, settings["by"], statistics, references=references, faults=faults)
+    tables["notes"] = frames.notes.table()
     write_measures(job, {**tables, "shifts": pd.concat(shifts) if shifts else pd.DataFrame({"model": []})}, runs)
 
 

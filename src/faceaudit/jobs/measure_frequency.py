@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faceaudit.jobs.frames import pairs_of, people, write_measures
+from faceaudit.jobs.frames import Frames, write_measures
 from faceaudit.jobs.job import Job
 from faceaudit.metrics.frequency import audit_frequency
 from faceaudit.metrics.settings import Statistics
@@ -10,12 +10,15 @@ from faceaudit.storage import matrix
 
 
 def run(job: Job) -> None:
-    faces = people(job)
-    cases = pairs_of(job, faces) if job.paths("pairs") else faces
+    frames = Frames(job)
+    cases = frames.pairs if job.paths("pairs") else frames.faces
+    counted = cases["for_accuracy"].to_numpy() if job.paths("pairs") else frames.counted
     results, runs = {}, {}
     for index, (_, seed) in enumerate(job.settings["models"]):
         for model, rows in job.read("results", index).groupby("model", sort=False):
-            results[model], runs[model] = (rows["case"].to_numpy(), matrix(rows["importance"])), (model, seed)
+            numbers, values, runs[model] = rows["case"].to_numpy(), matrix(rows["importance"]), (model, seed)
+            kept = counted[numbers]
+            results[model] = (numbers, values) if kept.all() else (numbers[kept], values[kept])
 
     # Every model gets the same cases, so that they share resamples. Those that it has no value for are NaN.
     explained = np.zeros(len(cases), dtype=bool)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from faceaudit.data.dataset import Notes
 from faceaudit.data.scores import read_scores
 from faceaudit.jobs.frames import write_measures
 from faceaudit.jobs.job import Job
@@ -13,7 +14,8 @@ from faceaudit.metrics.verification import audit_verification
 
 def run(job: Job) -> None:
     settings, statistics = job.settings, Statistics(**job.settings["statistics"])
-    pairs = read_scores(Path(settings["path"]), distance=settings["distance"], by=settings["by"])
+    notes = Notes()
+    pairs = read_scores(Path(settings["path"]), distance=settings["distance"], by=settings["by"], notes=notes)
     if settings["distance"] and statistics.threshold is not None:
         statistics = statistics.model_copy(update={"threshold": -statistics.threshold})
     models = dict(iter(pairs.groupby("model", observed=True, sort=False))) if "model" in pairs else {"scores": pairs}
@@ -21,7 +23,7 @@ def run(job: Job) -> None:
     tables = audit_verification(models, settings["by"], statistics)
     if settings["distance"]:
         _back_to_distances(tables, job.settings["statistics"]["threshold"])
-    write_measures(job, tables, {model: (model, None) for model in models})
+    write_measures(job, tables | {"notes": notes.table()}, {model: (model, None) for model in models})
     groups = tables["metrics"].query("by != 'all' and group != 'all'")[["by", "group"]].drop_duplicates()
     job.write("groups", groups.assign(dataset=settings["dataset"]))
 

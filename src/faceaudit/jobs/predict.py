@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.jobs.classifiers import audited_faces, open_classifiers
+from faceaudit.jobs.diagnosis import diagnose_classifier
 from faceaudit.jobs.job import Job
 from faceaudit.metrics.shift import embedding_shift
+from faceaudit.models.base import FaceModel
 from faceaudit.models.inference import infer, require_finite
 from faceaudit.models.outputs import log_probabilities
 from faceaudit.storage import vectors
@@ -16,7 +18,7 @@ from faceaudit.storage import vectors
 def run(job: Job) -> None:
     ensemble, names = open_classifiers(job)
     datasets, classes = job.settings["datasets"], len(job.settings["classes"])
-    rows = [audited_faces(job, index)[0] for index in range(len(datasets))]
+    rows, labels = zip(*(audited_faces(job, index) for index in range(len(datasets))), strict=True)
     runner = ensemble.runner(passes=sum(map(len, rows)), embeddings=True)
     job.facts["precision"] = "float32"
     for index, dataset in enumerate(datasets):
@@ -31,6 +33,12 @@ def run(job: Job) -> None:
         )
         paths = job.read("faces", index)["path"].to_numpy()[rows[index]]
         frames = [_predictions(view, names, member, classes, paths) for member in range(len(names))]
+        if not job.settings["runs"] and isinstance(model := ensemble.members[0], FaceModel):
+            every = np.full(len(job.store(index)), -1)
+            every[rows[index]], wrong = labels[index], view(0).argmax(axis=1) != labels[index]
+            job.facts["fault"] = diagnose_classifier(
+                job, index, lambda pixels: runner(pixels)[:, 0], model, every, wrong, ensemble.device
+            )
         job.write("predictions", pd.concat([frame.assign(face=rows[index]) for frame in frames]), index)
 
 

@@ -9,16 +9,22 @@ from faceaudit.models.base import FaceModel
 from faceaudit.models.load import load_model
 
 
-def open_verifier(job: Job) -> tuple[FaceModel, torch.device, np.ndarray, np.ndarray]:
-    """Return the model, its device, the pairs whose faces both have a crop, and which of all pairs those are."""
+def open_verifier(job: Job, *, drawn: bool) -> tuple[FaceModel, torch.device, np.ndarray, np.ndarray]:
+    """Return the model, its device, the pairs whose faces both have a crop, and which of all pairs those are.
+
+    Args:
+        drawn: Whether to include the impostor pairs that were drawn beyond a data set's list.
+    """
     spec, device = start(job)
     for weights in job.paths("trained"):
         spec = spec.model_copy(update={"weights": str(weights)})
     listed = job.read("pairs")
     pairs = listed[["a", "b"]].to_numpy()
     scored = job.usable()[pairs].all(axis=1)
+    wanted = np.ones(len(pairs), bool) if drawn else ~listed["drawn"].to_numpy(bool)
     if sample := job.settings.get("pairs"):
-        scored &= _sample(listed["genuine"].to_numpy(), sample, job.settings["seed"])
+        wanted[wanted] = _sample(listed["genuine"].to_numpy()[wanted], sample, job.settings["seed"])
+    scored &= wanted
     return load_model(spec), device, pairs[scored], scored
 
 

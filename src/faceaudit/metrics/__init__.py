@@ -7,8 +7,9 @@ A **pairs frame** has one row per comparison of two faces:
 - Attributes, each as one column `X` or as `X_a` and `X_b`, null where unlabelled. A pair is in a group when both
   its faces are.
 - Optionally `identity_a` and `identity_b`, `fold`, and `score_mirrored` (used for `accuracy` only).
+- Optionally `for_accuracy` and `for_rates`: False where a pair is not to count in `accuracy`, or in anything else.
 
-A **faces frame** has one row per face, with `failed`, attributes and optionally `identity`.
+A **faces frame** has one row per face, with `failed`, attributes and optionally `identity` and `several_faces`.
 
 `by` lists the attributes to report, such as `["gender", "gender+race"]`, where `+` makes an intersection. Rows whose
 `by` and `group` are both `all` cover everything. Under any other `by`, the group `all` holds the pooled rates and the

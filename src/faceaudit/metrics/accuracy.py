@@ -7,7 +7,7 @@ from faceaudit.metrics.curves import Curve, between
 from faceaudit.metrics.findings import Finding
 from faceaudit.metrics.frames import refuse_rows, split
 from faceaudit.metrics.rates import Rate
-from faceaudit.metrics.resampling import People, balance
+from faceaudit.metrics.resampling import People, Sample, balance
 
 FOLDS = 10
 
@@ -31,7 +31,7 @@ def assign_folds(pairs: pd.DataFrame, people: People, order: np.ndarray) -> np.n
     return folds
 
 
-def cross_validated_error(curve: Curve, scores: np.ndarray, folds: np.ndarray) -> Finding:
+def cross_validated_error(curve: Curve, scores: np.ndarray, folds: np.ndarray) -> tuple[Finding, Finding]:
     """Report one minus the accuracy, with each fold judged at the best threshold for the other folds.
 
     Genuine and impostor pairs weigh equally. The thresholds minimise the error, so refitting them would not change it
@@ -39,21 +39,30 @@ def cross_validated_error(curve: Curve, scores: np.ndarray, folds: np.ndarray) -
 
     Args:
         scores, folds: One entry per row of the frame.
+
+    Returns:
+        The error on the scored pairs, and the error if a genuine pair that failed counts as one.
     """
     if curve.lack:
-        return Finding(note=curve.lack)
+        return (Finding(note=curve.lack),) * 2
     kinds = curve.genuine, curve.impostor
     genuine, impostor = (scores[kind.rows] for kind in kinds)
     genuine_folds, impostor_folds = (folds[kind.rows] for kind in kinds)
     for kind, own in zip(kinds, (genuine_folds, impostor_folds), strict=True):
         if own.min() == own.max():
-            return Finding(note=f"All {kind.name} are in one fold, which leaves none to fit its threshold on.")
+            return (Finding(note=f"All {kind.name} are in one fold, which leaves none to fit its threshold on."),) * 2
 
     thresholds = _thresholds(genuine, genuine_folds, impostor, impostor_folds)
     rejected, accepted = genuine < thresholds[genuine_folds], impostor >= thresholds[impostor_folds]
-    mean = balance(curve.genuine.sample.mean(rejected), curve.impostor.sample.mean(accepted))
-    errors = int(rejected.sum() + accepted.sum()) if len(genuine) == len(impostor) else None
-    return Finding.of(Rate.of(mean, counted=False), errors, len(genuine) + len(impostor))
+    false_matches = curve.impostor.sample.mean(accepted)
+
+    def error(sample: Sample, wrong: np.ndarray) -> Finding:
+        errors = int(wrong.sum() + accepted.sum()) if len(wrong) == len(accepted) else None
+        rate = Rate.of(balance(sample.mean(wrong), false_matches), counted=False)
+        return Finding.of(rate, errors, len(wrong) + len(accepted))
+
+    scored = error(curve.genuine.sample, rejected)
+    return scored, error(*curve.genuine.with_failures(rejected)) if len(curve.genuine.failed) else scored
 
 
 def _thresholds(

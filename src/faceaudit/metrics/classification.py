@@ -6,13 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from faceaudit.errors import UserError
+from faceaudit.errors import Fault, UserError
 from faceaudit.metrics.curves import placements
 from faceaudit.metrics.disparities import GroupErrors, accuracy_measures
+from faceaudit.metrics.faults import classification_fault, concluded, setup_table
 from faceaudit.metrics.findings import (
     Finding,
     Findings,
+    Key,
     comparison_table,
+    face_shares,
     filed,
     filed_across,
     metrics_table,
@@ -34,7 +37,8 @@ from faceaudit.metrics.frames import (
 from faceaudit.metrics.rates import Rate
 from faceaudit.metrics.resampling import People, Sample
 from faceaudit.metrics.settings import DEFAULTS, Statistics
-from faceaudit.metrics.verdicts import judge
+
+_JUDGED = {"accuracy": "faces"}
 
 
 def classification_metrics(
@@ -47,6 +51,9 @@ def classification_metrics(
     `accuracy_with_failures`, where a failed face is an error. Across the groups, under `all`: `std`, `ser`, `gap`,
     `worst_error` and `disparity` (male minus female).
 
+    The verdict is against the best group, and counts failed faces as errors. A model that is no better than chance gets
+    none.
+
     Args:
         predictions: One row per face: `label`, `prediction` (null where the face failed), attributes, and optionally
             `p_<class>` for each class, `failed` and `identity`. A face without a label counts only towards
@@ -55,8 +62,9 @@ def classification_metrics(
         statistics: The tolerance and the seed.
 
     Returns:
-        The columns `by`, `group`, `metric`, `operating_point`, `value`, `low`, `high`, `errors`, `total`, `verdict`
-        and `note`. Rates are fractions. An undefined value is NaN, and its note says why.
+        The columns `by`, `group`, `metric`, `operating_point`, `value`, `low`, `high`, `errors`, `total`, `verdict`,
+        `note`, `reference_group`, `ratio`, `ratio_low`, `ratio_high`, `differs` and `data_needed`.
+        Rates are fractions. An undefined value is NaN, and its note says why.
 
     Raises:
         UserError: If a column is missing or holds something that it cannot, or a label is no class of the model.
@@ -65,7 +73,7 @@ def classification_metrics(
         >>> metrics = classification_metrics(predictions, ["gender", "gender+race"])
         >>> metrics.query("metric == 'accuracy' and verdict == 'exceeds'")
     """
-    return metrics_table({"": _Predictions(predictions, statistics).measure(by)}).drop(columns="model")
+    return metrics_table({"": _Predictions(predictions, statistics).measure(by, None)[0]}).drop(columns="model")
 
 
 def audit_classification(
@@ -74,6 +82,7 @@ def audit_classification(
     statistics: Statistics = DEFAULTS,
     *,
     references: Mapping[str, str] | None = None,
+    faults: Mapping[str, Fault | None] | None = None,
 ) -> dict[str, pd.DataFrame]:
     """Measure several classifiers, and compare them on the same resamples.
 
@@ -81,10 +90,12 @@ def audit_classification(
         models: Each model's predictions, as for `classification_metrics`. Models are paired through the names of the
             people, or through the order of the rows where there are no identities.
         references: For each model to compare, the model to compare it with. By default, the first for all.
+        faults: What is already known to be broken in a model's set-up.
 
     Returns:
         `metrics`, as from `classification_metrics`, and `comparison`: `reference`, `by`, `group`, `metric`,
-        `operating_point`, `difference` (the model minus its reference), `low`, `high`. Both begin with `model`.
+        `operating_point`, `difference` (the model minus its reference), `low`, `high`; and `setup`, with the `problem`
+        and `cure` of each model whose set-up is broken. All begin with `model`.
     """
     check_models(models)
     if references is None:
@@ -92,8 +103,14 @@ def audit_classification(
     for name in (*references, *references.values()):
         if name not in models:
             raise UserError(f"`references` names '{name}', but the models are {', '.join(map(str, models))}.")
-    findings = {model: _Predictions(frame, statistics).measure(by) for model, frame in models.items()}
-    return {"metrics": metrics_table(findings), "comparison": comparison_table(findings, references)}
+    findings, broken = {}, dict(faults or {})
+    for model, frame in models.items():
+        findings[model], broken[model] = _Predictions(frame, statistics).measure(by, broken.get(model))
+    return {
+        "metrics": metrics_table(findings),
+        "comparison": comparison_table(findings, references),
+        "setup": setup_table(broken, statistics),
+    }
 
 
 class _Predictions:
@@ -105,8 +122,9 @@ class _Predictions:
         self._failed = (predicted < 0) | (flags(frame, "failed") if "failed" in frame else False)
         self._wrong = self._failed | (self._labels != predicted)
         self._frame, self._statistics, self._people = frame, statistics, People(frame, statistics)
-        self._check_spelling(list(classes), predicted)
-        self._evidence = self._class_evidence(list(classes))
+        self._predicted, self._classes = predicted, list(classes)
+        self._check_spelling(self._classes, predicted)
+        self._evidence = self._class_evidence(self._classes)
 
     def _check_spelling(self, classes: list[str], predicted: np.ndarray) -> None:
         """Refuse labels and predictions that name the classes differently, which would all count as errors."""
@@ -137,15 +155,17 @@ class _Predictions:
             refuse_rows(frame[name], np.isnan(evidence[code]) & ~self._failed, "only a failed face may lack it")
         return evidence
 
-    def measure(self, by: str | Sequence[str]) -> Findings:
-        """Return the findings for the whole table and for each entry of `by`."""
+    def measure(self, by: str | Sequence[str], fault: Fault | None) -> tuple[Findings, Fault | None]:
+        """Return the findings for the whole table and for each entry of `by`, and what is broken in the set-up."""
         findings: Findings = {}
         for grouping in groupings(self._frame, by):
             findings |= self._measure(grouping)
-        return with_caveat(findings, self._people.caveat("faces"))
+        scored, accuracy = (self._labels >= 0) & ~self._failed, findings[Key(ALL, ALL, "accuracy")]
+        fault = fault or classification_fault(accuracy, self._labels[scored], self._predicted[scored], self._classes)
+        return concluded(with_caveat(findings, self._people.caveat("faces")), _JUDGED, fault, self._statistics), fault
 
     def _measure(self, grouping: Grouping) -> Findings:
-        errors, auc, failures, with_failures = {}, {}, {}, {}
+        errors, auc, with_failures = {}, {}, {}
         for group, rows in grouping.members(np.arange(len(self._frame))).items():
             labelled = rows[self._labels[rows] >= 0]
             scored = labelled[~self._failed[labelled]]
@@ -155,7 +175,6 @@ class _Predictions:
             else:
                 errors[group] = Finding.lacking("faces with both a label and a prediction")
                 auc[group] = Finding(note=errors[group].note)
-            failures[group] = share_of_faces(self._people, rows, group, self._failed)
             with_failures[group] = (
                 share_of_faces(self._people, labelled, group, self._wrong)
                 if len(labelled) > len(scored)
@@ -166,11 +185,11 @@ class _Predictions:
                     f"Faces without a label are left out ({len(rows) - len(labelled):,})."
                 )
 
-        by, judged = grouping.by, judge(errors, self._statistics.tolerance, rows="faces")
-        found = filed(by, "accuracy", {group: error.complement() for group, error in judged.items()})
+        by = grouping.by
+        found = filed(by, "accuracy", {group: error.complement() for group, error in errors.items()})
         if by != ALL:
             found |= filed_across(by, accuracy_measures(GroupErrors(errors, self._statistics)))
-        found |= filed(by, "auc", auc) | filed(by, "failure_to_detect", failures)
+        found |= filed(by, "auc", auc) | face_shares(self._frame, self._failed, self._people, grouping)
         return found | filed(
             by, "accuracy_with_failures", {group: e.complement() for group, e in with_failures.items()}
         )

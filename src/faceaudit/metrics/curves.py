@@ -67,9 +67,13 @@ class Scores:
         """Report the FNMR or FMR of all pairs, where a pair with a failed face is rejected."""
         if not len(self.failed):
             return self.error_rate(threshold)
-        sample = Sample(self._people, np.concatenate([self.rows, self.failed]), self._group)
-        wrong = np.concatenate([self.wrong(threshold.value), np.full(len(self.failed), self.genuine)])
+        sample, wrong = self.with_failures(self.wrong(threshold.value))
         return Finding.counting(sample, wrong, self._moved(threshold) / sample.size)
+
+    def with_failures(self, wrong: np.ndarray) -> tuple[Sample, np.ndarray]:
+        """Return all pairs and their errors, given those of the scored pairs. A failed pair is rejected."""
+        sample = Sample(self._people, np.concatenate([self.rows, self.failed]), self._group)
+        return sample, np.concatenate([wrong, np.full(len(self.failed), self.genuine)])
 
     def _moved(self, threshold: Threshold) -> Any:
         if threshold.refitted is None:

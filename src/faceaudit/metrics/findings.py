@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from faceaudit.metrics.frames import ALL
+from faceaudit.metrics.frames import ALL, Grouping, flags
 from faceaudit.metrics.rates import Rate, difference_interval
 from faceaudit.metrics.resampling import People, Sample
 
 _KEY = {"by": "str", "group": "str", "metric": "str", "operating_point": "str"}
 INTERVAL = {"low": "float64", "high": "float64"}
 COUNTS = {"errors": "Int64", "total": "Int64"}
+_RATIO = {"reference_group": "str", "ratio": "float64", "ratio_low": "float64", "ratio_high": "float64"}
 METRICS = {"model": "str", **_KEY, "value": "float64", **INTERVAL, **COUNTS, "verdict": "str", "note": "str"}
+METRICS |= {**_RATIO, "differs": "boolean", "data_needed": "float64"}
 COMPARISON = {"model": "str", "reference": "str", **_KEY, "difference": "float64", **INTERVAL}
 
 
@@ -26,6 +28,25 @@ class Key(NamedTuple):
     group: str
     metric: str
     operating_point: str | None = None
+
+
+class Verdict(NamedTuple):
+    """How a group's error rate stands to that of its reference.
+
+    Attributes:
+        ratio, low, high: The one over the other, with its 95% interval. Without errors in the reference there is only
+            a lower limit.
+        differs: Whether it is higher than some reference's at all. For the groups together, whether any is.
+        data_needed: Where there is too little data, how many times as much would decide.
+    """
+
+    name: str | None = None
+    reference: str | None = None
+    ratio: float = nan
+    low: float = nan
+    high: float = nan
+    differs: bool | None = None
+    data_needed: float = nan
 
 
 @dataclass(frozen=True)
@@ -41,7 +62,7 @@ class Finding:
     high: float = nan
     errors: int | None = None
     total: int | None = None
-    verdict: str | None = None
+    verdict: Verdict = Verdict()  # noqa: RUF009
     note: str = ""
     rate: Rate | None = None
     draws: np.ndarray | None = None
@@ -104,6 +125,16 @@ def share_of_faces(people: People, rows: np.ndarray, group: str, wrong: np.ndarr
     return Finding.counting(Sample(people, rows, group), wrong[rows]) if len(rows) else Finding.lacking("faces")
 
 
+def face_shares(faces: pd.DataFrame, failed: np.ndarray, people: People, grouping: Grouping) -> Findings:
+    """Report each group's `failure_to_detect` and, if the frame has that column, its share of `several_faces`."""
+    marks = {"failure_to_detect": failed} | {name: flags(faces, name) for name in ["several_faces"] if name in faces}
+    return {
+        Key(grouping.by, group, metric): share_of_faces(people, rows, group, marked)
+        for metric, marked in marks.items()
+        for group, rows in grouping.members(np.arange(len(faces))).items()
+    }
+
+
 def table(rows: Iterable[tuple[Any, ...]], columns: Mapping[str, str]) -> pd.DataFrame:
     """Make a table whose columns have the same types whether or not they hold anything. Empty text is null."""
     cells = list(zip(*rows, strict=True)) or [()] * len(columns)
@@ -119,9 +150,10 @@ def table(rows: Iterable[tuple[Any, ...]], columns: Mapping[str, str]) -> pd.Dat
 def metrics_table(models: Mapping[str, Findings]) -> pd.DataFrame:
     """Return every model's findings, one to a row."""
     rows = (
-        (str(model), *key, found.value, found.low, found.high, found.errors, found.total, found.verdict, found.note)
+        (str(model), *key, found.value, found.low, found.high, found.errors, found.total, verdict, found.note, *ratio)
         for model, findings in models.items()
         for key, found in findings.items()
+        for verdict, *ratio in [found.verdict]
     )
     return table(rows, METRICS)
 

@@ -1,6 +1,6 @@
 """Intervals for rates and their differences, from the number of independent trials that the rows are worth."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,8 +11,9 @@ from scipy.special import betaincinv, ndtr, stdtrit
 from faceaudit.metrics.resampling import Mean
 
 Z = 1.959963984540054  # the normal quantile of a 95% interval
-
-Limit = Callable[[float, Any, Any], Any]
+# A few people make most errors, so a variance is less sure than its degrees of freedom say. This suits an excess
+# kurtosis of 4. Without it, intervals cover as little as 82% where some people have many more images than others.
+_HEAVY_TAILS = 3
 
 
 def wilson(rate: float, trials: Any, z: Any) -> Any:
@@ -77,7 +78,7 @@ class Rate:
         trials = design.least
         if design.freedom >= 1:
             effect = max(variance * design.rows / (rarer * (1 - rarer)) if rarer else 1.0, float(self.counted))
-            effect *= (stdtrit(design.freedom * growth, 0.975) / Z) ** 2
+            effect *= (stdtrit(design.freedom * growth / _HEAVY_TAILS, 0.975) / Z) ** 2
             errors = rarer * design.rows * growth
             trials = np.maximum(design.rows * (errors + 1) / (errors * effect + design.rows / design.clusters), trials)
         if self.error**2 > variance:
@@ -101,34 +102,41 @@ class Rate:
         return replace(self, value=1 - self.value, scores=-self.scores)
 
 
-def difference_limit(
-    one: Rate,
-    other: Rate,
-    z: float,
-    weights: tuple[float, float] = (1.0, 1.0),
-    limit: Limit = wilson,
-    growth: np.ndarray | float = 1.0,
-) -> Any:
-    """Return a confidence limit of `weights[0] * one - weights[1] * other`: the upper one for positive `z`.
+def correlations(rates: Sequence[Rate]) -> np.ndarray:
+    """Return how the rates move together in the resamples, (rates, rates); 0 where the resamples cannot tell."""
+    scores = np.stack([rate.scores * (rate.error > 0 and rate.mean.design.freedom >= 1) for rate in rates])
+    return np.clip(scores @ scores.T / scores.shape[1], -1, 1)
 
-    The rates' own limits are combined as in Newcombe (1998), with the correlation that their resamples show.
+
+def lowest_ratio(one: tuple[Any, Any], other: tuple[Any, Any], correlation: Any, unseen: Any) -> Any:
+    """Return the lower confidence limit of one rate over another (Donner and Zou, 2012).
+
+    It is the factor for which the lower limit of `one - factor * other`, as in `difference_interval`, is zero.
 
     Args:
-        growth: Factors by which the data are imagined to grow. The result has their shape.
+        one, other: The first rate with its lower limit, and the second with its upper limit.
+        unseen: z squared over the product of their trials, since two rates that agree on every row may yet differ.
     """
-    a, b = weights
-    correlation = 0.0
-    if one.error and other.error and min(one.mean.design.freedom, other.mean.design.freedom) >= 1:
-        s, t = a * one.error, b * other.error
-        variance = np.mean((s * one.scores - t * other.scores) ** 2)
-        correlation = float(np.clip((s**2 + t**2 - variance) / (2 * s * t), -1, 1))
-    m, n = one.trials_with(growth), other.trials_with(growth)
-    x = a * np.abs(limit(one.value, m, z) - one.value)
-    y = b * np.abs(limit(other.value, n, -z) - other.value)
-    unseen = max(correlation, 0) * z**2 * a * b / (m * n)  # two rates that agree on every row may yet differ
-    return a * one.value - b * other.value + np.sign(z) * np.sqrt(x**2 + y**2 - 2 * correlation * x * y + unseen)
+    (p, x), (q, y) = ((rate, np.abs(limit - rate)) for rate, limit in (one, other))
+    middle, constant = p * q - correlation * x * y + np.maximum(correlation, 0) * unseen / 2, p**2 - x**2
+    root = middle + np.sqrt(np.maximum(middle**2 - (q**2 - y**2) * constant, 0))
+    return np.divide(constant, root, out=np.zeros_like(root), where=(root > 0) & (constant > 0))
 
 
 def difference_interval(one: Rate, other: Rate) -> tuple[float, float]:
-    """Return the 95% interval of `one - other`."""
-    return max(float(difference_limit(one, other, -Z)), -1.0), min(float(difference_limit(one, other, Z)), 1.0)
+    """Return the 95% interval of `one - other`.
+
+    The rates' own limits are combined as in Newcombe (1998), with the correlation that their resamples show.
+    """
+    correlation = 0.0
+    if one.error and other.error and min(one.mean.design.freedom, other.mean.design.freedom) >= 1:
+        s, t = one.error, other.error
+        variance = np.mean((s * one.scores - t * other.scores) ** 2)
+        correlation = float(np.clip((s**2 + t**2 - variance) / (2 * s * t), -1, 1))
+    z = np.array([-Z, Z])
+    x = np.abs(wilson(one.value, one.trials, z) - one.value)
+    y = np.abs(wilson(other.value, other.trials, -z) - other.value)
+    unseen = max(correlation, 0) * Z**2 / (one.trials * other.trials)  # two rates that agree on every row may differ
+    reach = np.sign(z) * np.sqrt(x**2 + y**2 - 2 * correlation * x * y + unseen)
+    low, high = np.clip(one.value - other.value + reach, -1, 1)
+    return float(low), float(high)

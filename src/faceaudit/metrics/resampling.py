@@ -35,12 +35,14 @@ class Design:
         clusters: The number if the rows of each person, or of each pair of people, were all alike.
         least: The number if all rows that share a person were alike.
         freedom: Degrees of freedom of the variance. Below 1, the people are too few to estimate it.
+        people: How many people are in them, or how many rows if nobody is named.
     """
 
     rows: float
     clusters: float
     least: float
     freedom: float
+    people: int
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ class Sample:
         self._cluster: np.ndarray | None = None
         if people.anonymous:
             self._blocks = people.blocks[rows]
-            self.design = Design(self.size, self.size, self.size, self.size - 1)
+            self.design = Design(self.size, self.size, self.size, self.size - 1, self.size)
             self._correction = self.size / max(self.size - 1, 1)
             return
 
@@ -133,10 +135,10 @@ class Sample:
         n = _effective_number(self._per_person(self._counts))
         clusters = _effective_number(self._counts)
         if self._shared.any():
-            self.design = Design(self.size, clusters, min(max(n / 2, 1), clusters), n - 3)
+            self.design = Design(self.size, clusters, min(max(n / 2, 1), clusters), n - 3, len(persons))
             self._correction = n * (n - 1) / (max(n - 2, 1) * max(n - 3, 1))
         else:
-            self.design = Design(self.size, clusters, n, n - 1)
+            self.design = Design(self.size, clusters, n, n - 1, len(persons))
             self._correction = n / max(n - 1, 1)
 
     def mean(self, values: np.ndarray, row_variance: np.ndarray | None = None) -> Mean:
@@ -190,7 +192,8 @@ def pool(means: Sequence[Mean], weights: Sequence[float]) -> Mean:
     ).T
     parts = shares**2 / least
     welch = parts.sum() ** 2 / np.sum(parts**2 / np.maximum(freedom, 1)) if freedom.max() >= 1 else 0.0
-    design = Design(1 / np.sum(shares**2 / rows), 1 / np.sum(shares**2 / clusters), 1 / parts.sum(), welch)
+    people = sum(mean.design.people for mean in means)
+    design = Design(1 / np.sum(shares**2 / rows), 1 / np.sum(shares**2 / clusters), 1 / parts.sum(), welch, people)
     return _weighted(means, shares, design)
 
 
@@ -202,6 +205,7 @@ def balance(genuine: Mean, impostor: Mean) -> Mean:
         2 * min(one.clusters, other.clusters),
         min(one.least, other.least),
         min(one.freedom, other.freedom),
+        min(one.people, other.people),
     )
     return _weighted([genuine, impostor], np.array([0.5, 0.5]), design)
 

@@ -1,7 +1,6 @@
 """The audit of a verification model, from the scores of its pairs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import repeat
 from math import nan
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from faceaudit.errors import Fault
 from faceaudit.metrics.accuracy import assign_folds, cross_validated_error
 from faceaudit.metrics.curves import Curve, Scores, Threshold
 from faceaudit.metrics.disparities import (
@@ -19,16 +19,17 @@ from faceaudit.metrics.disparities import (
     std,
     threshold_measures,
 )
+from faceaudit.metrics.faults import concluded, setup_table, verification_fault
 from faceaudit.metrics.findings import (
     COUNTS,
     INTERVAL,
     Finding,
     Findings,
     comparison_table,
+    face_shares,
     filed,
     filed_across,
     metrics_table,
-    share_of_faces,
     table,
     with_caveat,
 )
@@ -46,11 +47,14 @@ from faceaudit.metrics.frames import (
 from faceaudit.metrics.rates import Rate
 from faceaudit.metrics.resampling import People, pool
 from faceaudit.metrics.settings import DEFAULTS, Statistics
-from faceaudit.metrics.verdicts import judge
 
 DET = {"model": "str", "by": "str", "group": "str", "threshold": "float64", "fmr": "float64", "fnmr": "float64"}
 CROSS_GROUP = {"model": "str", "by": "str", "group_a": "str", "group_b": "str", "value": "float64"} | INTERVAL | COUNTS
 EVEN_MODEL = {"model": "str", "by": "str", "metric": "str", "median": "float64", "high": "float64", "note": "str"}
+
+_JUDGED = {"fmr": "impostor pairs", "fnmr": "genuine pairs", "accuracy": "pairs of both kinds"}
+_FMRS, _FALSE_MATCHES_FOR_POWER = (0.001, 0.01, 0.1), 30
+_NO_THRESHOLD = "There are no scored impostor pairs to fit the threshold on; give a threshold."
 
 
 def verification_metrics(
@@ -64,12 +68,15 @@ def verification_metrics(
 
     For each group, and pooled under the group `all`:
 
-    - `fmr` and `fnmr` at one `threshold` for all groups: `statistics.threshold`, else the one fitted to
-      `statistics.fmr` on the pooled within-group impostors. Each group's has a verdict against the tolerance.
-    - `fmr_with_failures` and `fnmr_with_failures`, where a pair without a score is rejected; `failure_to_detect`.
+    - `fmr` and `fnmr` at one `threshold` for all groups and groupings: `statistics.threshold`, else the one fitted to
+      `statistics.fmr` on all impostor pairs.
     - `accuracy`: each fold at the best threshold for the group's other folds, with genuine and impostor pairs weighed
       equally. Under `all` it is the plain mean of the groups.
+    - Those three `_with_failures`, where a pair without a score is rejected; `failure_to_detect`; `several_faces`.
     - `eer`, `auc`, and `tar` at each FMR of `statistics.tar_at`, all on the group's own curve.
+
+    Each group's `fmr`, `fnmr` and `accuracy` has a verdict against the best group, in which failed genuine pairs count
+    as errors. A model that is no better than chance, or accepts or rejects nearly everything, gets none.
 
     Across the groups, under `all`: `std`, `ser`, `gap`, `disparity` (male minus female) and `worst_error` of the
     accuracies; `fdr`, `garbe`, `inequity_rate`, `fmr_max_geomean`, `fnmr_max_geomean`, `worst_fmr` and `worst_fnmr`.
@@ -83,8 +90,9 @@ def verification_metrics(
         faces: One row per face, with `failed`, the attributes and optionally `identity`, for `failure_to_detect`.
 
     Returns:
-        The columns `by`, `group`, `metric`, `operating_point`, `value`, `low`, `high`, `errors`, `total`, `verdict`
-        and `note`. Rates are fractions. An undefined value is NaN, and its note says why.
+        The columns `by`, `group`, `metric`, `operating_point`, `value`, `low`, `high`, `errors`, `total`, `verdict`,
+        `note`, `reference_group`, `ratio`, `ratio_low`, `ratio_high`, `differs` and `data_needed`.
+        Rates are fractions. An undefined value is NaN, and its note says why.
 
     Raises:
         UserError: If a column is missing or holds something that it cannot.
@@ -93,7 +101,7 @@ def verification_metrics(
         >>> metrics = verification_metrics(pairs, ["gender"], Statistics(threshold=0.36))
         >>> metrics.query("metric == 'fmr'")[["group", "value", "low", "high", "verdict"]]
     """
-    findings = _Audit(pairs, faces, by, statistics, extras=False).findings
+    findings = _Audit(pairs, faces, by, statistics, None, None, extras=False).findings
     return metrics_table({"": findings}).drop(columns="model")
 
 
@@ -103,6 +111,7 @@ def audit_verification(
     statistics: Statistics = DEFAULTS,
     *,
     faces: Mapping[str, pd.DataFrame] | None = None,
+    faults: Mapping[str, Fault | None] | None = None,
 ) -> dict[str, pd.DataFrame]:
     """Measure several verification models, and compare each with the first on the same resamples.
 
@@ -110,6 +119,7 @@ def audit_verification(
         models: Each model's pairs, as for `verification_metrics`. Models are paired through the names of the people,
             or through the order of the rows where there are no identities.
         faces: Each model's faces, for `failure_to_detect`.
+        faults: What is already known to be broken in a model's set-up.
 
     Returns:
         Tables that begin with a `model` column:
@@ -122,13 +132,15 @@ def audit_verification(
           with the same error in every group would show at this sample size.
         - `comparison`: `reference`, `by`, `group`, `metric`, `operating_point`, `difference` (the model minus the
           reference), `low`, `high`.
+        - `setup`: `problem`, `cure`, `judged`; a row for each model whose set-up is broken.
     """
     check_models(models)
     findings: dict[str, Findings] = {}
-    det, cross_group, even_model = [], [], []
+    det, cross_group, even_model, broken = [], [], [], dict(faults or {})
+    fmr = None  # Where it is chosen from the counts, the first model's serves all.
     for model, pairs in models.items():
-        audit = _Audit(pairs, (faces or {}).get(model), by, statistics, extras=True)
-        findings[model] = audit.findings
+        audit = _Audit(pairs, (faces or {}).get(model), by, statistics, fmr, broken.get(model), extras=True)
+        findings[model], broken[model], fmr = audit.findings, audit.fault, audit.fmr
         det += [(str(model), *row) for row in audit.det]
         cross_group += [(str(model), *row) for row in audit.cross_group]
         even_model += [(str(model), *row) for row in audit.even_model]
@@ -139,6 +151,7 @@ def audit_verification(
         "cross_group": table(cross_group, CROSS_GROUP),
         "even_model": table(even_model, EVEN_MODEL),
         "comparison": comparison_table(findings, dict.fromkeys(models, next(iter(models)))),
+        "setup": setup_table(broken, statistics),
     }
 
 
@@ -151,6 +164,8 @@ class _Audit:
         faces: pd.DataFrame | None,
         by: str | Sequence[str],
         statistics: Statistics,
+        fmr: float | None,
+        fault: Fault | None,
         *,
         extras: bool,
     ) -> None:
@@ -161,24 +176,37 @@ class _Audit:
         ways = groupings(pairs, by)
         self._people = People(pairs, statistics)
         order = np.argsort(self._scores).astype(np.int32)
-        self._genuine, self._impostor = order[genuine[order]], order[~genuine[order]]
-        self._folds = assign_folds(pairs, self._people, np.concatenate([self._genuine, self._impostor]))
+        self._folds = assign_folds(pairs, self._people, np.concatenate([order[genuine[order]], order[~genuine[order]]]))
+        for_rates, for_accuracy = (
+            order[flags(pairs, use)[order]] if use in pairs else order for use in ("for_rates", "for_accuracy")
+        )
+        self._genuine, self._impostor = for_rates[genuine[for_rates]], for_rates[~genuine[for_rates]]
+        self._listed = None
+        if not np.array_equal(for_rates, for_accuracy):
+            self._listed = for_accuracy[genuine[for_accuracy]], for_accuracy[~genuine[for_accuracy]]
+        del order, for_rates, for_accuracy
+
+        self.fmr = statistics.fmr or fmr or _fmr_with_power(ways, self._impostor)
+        given = statistics.threshold
+        self._point = f"FMR {self.fmr:g}" if given is None else f"threshold {given:.10g}"
+        self._threshold = None if given is None else Threshold(self._scores.dtype.type(given))
+        self._reported = Finding(note=_NO_THRESHOLD) if given is None else Finding(given)
 
         self.det: list[tuple[Any, ...]] = []
         self.cross_group: list[tuple[Any, ...]] = []
         self.even_model: list[tuple[Any, ...]] = []
-        self.findings: Findings = {}
+        found: Findings = {}
         for grouping, failures in zip(ways, _failures(faces, ways, statistics), strict=True):
-            self.findings |= with_caveat(self._measure(grouping), self._people.caveat("pairs")) | failures
+            found |= with_caveat(self._measure(grouping), self._people.caveat("pairs")) | failures
+        self.fault = fault or verification_fault(found, self._point, statistics)
+        self.findings = concluded(found, _JUDGED, self.fault, statistics)
 
     def _measure(self, grouping: Grouping) -> Findings:
-        by = grouping.by
-        genuine, impostor = grouping.members(self._genuine), grouping.members(self._impostor)
-        curves = {
-            group: Curve(self._kind(genuine[group], group, True), self._kind(impostor[group], group, False))
-            for group in genuine
-        }
-        found = self._accuracy(by, curves) | self._at_threshold(grouping, curves)
+        by, curves = grouping.by, self._curves(grouping, self._genuine, self._impostor)
+        if by == ALL and self._threshold is None and len(curves[ALL].impostor):
+            self._fit(curves[ALL])
+        found = self._accuracy(by, self._curves(grouping, *self._listed) if self._listed else curves)
+        found |= self._at_threshold(grouping, curves)
         found |= filed(by, "eer", {group: curve.eer() for group, curve in curves.items()})
         found |= filed(by, "auc", {group: curve.auc() for group, curve in curves.items()})
         for fmr in self._statistics.tar_at:
@@ -188,57 +216,68 @@ class _Audit:
                 self.det += zip(repeat(by), repeat(group), *(points.tolist() for points in curve.det()))
         return found
 
+    def _curves(self, grouping: Grouping, genuine_rows: np.ndarray, impostor_rows: np.ndarray) -> dict[str, Curve]:
+        genuine, impostor = grouping.members(genuine_rows), grouping.members(impostor_rows)
+        return {
+            group: Curve(self._kind(genuine[group], group, True), self._kind(impostor[group], group, False))
+            for group in genuine
+        }
+
     def _kind(self, rows: np.ndarray, group: str, genuine: bool) -> Scores:
         return Scores(self._people, self._scores, rows, group, genuine=genuine)
 
+    def _fit(self, curve: Curve) -> None:
+        """Fit the one threshold. Its interval runs between those at which the FMR reaches its own limits."""
+        self._threshold, fmr = curve.fit(self.fmr), self.fmr
+        achieved = curve.impostor.error_rate(self._threshold)
+        low, high = curve.threshold_at(np.array([max(achieved.high, fmr), fmr - (achieved.value - achieved.low)]))
+        caution = curve.caution(fmr)
+        self._reported = Finding(
+            float(self._threshold.value), float(low), nan if caution else float(high), note=caution
+        )
+        if self._statistics.fmr is None:
+            self._reported = self._reported.noting(f"The FMR of {fmr:g} was chosen from the numbers of impostor pairs.")
+
     def _accuracy(self, by: str, curves: dict[str, Curve]) -> Findings:
-        errors = {
+        both = {
             group: cross_validated_error(curve, self._mirrored, self._folds)
             for group, curve in curves.items()
             if group != ALL or by == ALL
         }
+        errors, with_failures = ({group: pair[side] for group, pair in both.items()} for side in (0, 1))
         across = {}
         if by != ALL:
             groups = GroupErrors(errors, self._statistics)
             errors[ALL], across = _mean_error(groups), accuracy_measures(groups)
+            with_failures[ALL] = _mean_error(GroupErrors(with_failures, self._statistics))
             for metric, measure in (("std", std), ("ser", max_over_min)):
                 self.even_model.append((by, metric, *groups.even_model(measure)))
-        accuracies = {group: error.complement() for group, error in errors.items()}
-        return filed(by, "accuracy", accuracies) | filed_across(by, across)
+        found = filed(by, "accuracy", {group: error.complement() for group, error in errors.items()})
+        found |= filed_across(by, across)
+        return found | filed(
+            by, "accuracy_with_failures", {group: e.complement() for group, e in with_failures.items()}
+        )
 
     def _at_threshold(self, grouping: Grouping, curves: dict[str, Curve]) -> Findings:
-        by, statistics, pooled = grouping.by, self._statistics, curves[ALL]
-        given = statistics.threshold
-        point = f"FMR {statistics.fmr:g}" if given is None else f"threshold {given:.10g}"
+        by, threshold = grouping.by, self._threshold
         names = ("fmr", "fnmr", "fmr_with_failures", "fnmr_with_failures")
-        if given is None and not len(pooled.impostor):
-            reported = Finding(note="There are no scored impostor pairs to fit the threshold on; give a threshold.")
-            rates = {name: dict.fromkeys(curves, reported) for name in names}
-        else:
-            threshold = pooled.fit(statistics.fmr) if given is None else Threshold(self._scores.dtype.type(given))
-            rates = {name: {} for name in names}
+        rates = {name: dict.fromkeys(curves, self._reported) for name in names}
+        if threshold:
             for group, curve in curves.items():
                 for name, kind in (("fmr", curve.impostor), ("fnmr", curve.genuine)):
                     rates[name][group] = kind.error_rate(threshold)
                     rates[f"{name}_with_failures"][group] = (
                         kind.error_rate_with_failures(threshold) if len(kind.failed) else rates[name][group]
                     )
-            reported = (
-                _fitted_threshold(pooled, threshold, rates["fmr"][ALL], statistics.fmr)
-                if given is None
-                else Finding(given)
-            )
             if self._extras and by != ALL:
                 self._cross_group(grouping, threshold, rates["fmr"])
 
-        found = filed(by, "threshold", {ALL: reported}, point)
-        for name, rows in (("fmr", "impostor pairs"), ("fnmr", "genuine pairs")):
-            rates[name] = judge(rates[name], statistics.tolerance, rows=rows, rates_judged=2)
+        found = filed(by, "threshold", {ALL: self._reported}, self._point)
         for name in names:
-            found |= filed(by, name, rates[name], point)
+            found |= filed(by, name, rates[name], self._point)
         if by != ALL:
-            fmr, fnmr = GroupErrors(rates["fmr"], statistics), GroupErrors(rates["fnmr"], statistics)
-            found |= filed_across(by, threshold_measures(fmr, fnmr), point)
+            fmr, fnmr = GroupErrors(rates["fmr"], self._statistics), GroupErrors(rates["fnmr"], self._statistics)
+            found |= filed_across(by, threshold_measures(fmr, fnmr), self._point)
         return found
 
     def _cross_group(self, grouping: Grouping, threshold: Threshold, within: dict[str, Finding]) -> None:
@@ -273,12 +312,12 @@ def _mean_error(groups: GroupErrors) -> Finding:
     return Finding.of(Rate.of(mean, counted=False)).noting(left_out(groups))
 
 
-def _fitted_threshold(pooled: Curve, threshold: Threshold, achieved: Finding, fmr: float) -> Finding:
-    """Report a fitted threshold, between those at which the pooled impostors reach the limits of its FMR."""
-    low, high = pooled.threshold_at(np.array([max(achieved.high, fmr), fmr - (achieved.value - achieved.low)]))
-    found = Finding(float(threshold.value), float(low), float(high))
-    caution = pooled.caution(fmr)
-    return replace(found, high=nan, note=caution) if caution else found
+def _fmr_with_power(ways: list[Grouping], impostors: np.ndarray) -> float:
+    """Return the lowest of the usual FMRs at which the median group expects enough false matches to be judged."""
+    members = (way.members(impostors) for way in ways[1:])
+    counts = [len(rows) for groups in members for group, rows in groups.items() if group != ALL and len(rows)]
+    median = np.median(counts or [len(impostors)])
+    return next((fmr for fmr in _FMRS if fmr * median >= _FALSE_MATCHES_FOR_POWER), _FMRS[-1])
 
 
 def _failures(faces: pd.DataFrame | None, ways: list[Grouping], statistics: Statistics) -> list[Findings]:
@@ -288,9 +327,5 @@ def _failures(faces: pd.DataFrame | None, ways: list[Grouping], statistics: Stat
         return [filed(way.by, "failure_to_detect", dict.fromkeys([*way.names, ALL], unknown)) for way in ways]
     check_frame(faces, "faces")
     failed, people = flags(faces, "failed"), People(faces, statistics)
-    found = []
-    for way in groupings(faces, [way.by for way in ways[1:]]):
-        members = way.members(np.arange(len(faces)))
-        shares = {group: share_of_faces(people, rows, group, failed) for group, rows in members.items()}
-        found.append(with_caveat(filed(way.by, "failure_to_detect", shares), people.caveat("faces")))
-    return found
+    ways = groupings(faces, [way.by for way in ways[1:]])
+    return [with_caveat(face_shares(faces, failed, people, way), people.caveat("faces")) for way in ways]

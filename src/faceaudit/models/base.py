@@ -35,6 +35,10 @@ class CompiledNetwork(nn.Module):
         """Return the network compiled for a device: any number of normalised images to float32 rows."""
         raise NotImplementedError
 
+    def output_shapes(self) -> dict[str, tuple[int, ...] | None]:
+        """Return the shape of each output for one image, or None where the network does not declare it."""
+        raise NotImplementedError
+
 
 class FaceModel(nn.Module):
     """A network together with its preprocessing.

@@ -48,6 +48,18 @@ def onnx_input_size(path: Path) -> int | None:
     return input_size(read_onnx(path, weights=False))
 
 
+def output_shapes(path: Path) -> dict[str, tuple[int, ...] | None]:
+    """Return the shape that each output of a readable file has for one image, or None where that is not fixed."""
+    batch = fixed_batch(read_onnx(path, weights=False)) or 1
+    model = onnx.shape_inference.infer_shapes(onnx.load(path, format="protobuf", load_external_data=False))
+    shapes: dict[str, tuple[int, ...] | None] = {}
+    for output in model.graph.output:
+        sizes = [dimension.dim_value for dimension in output.type.tensor_type.shape.dim]
+        own = sizes if len(sizes) == 1 and sizes[0] > batch else sizes[1:]  # It may lack the batch.
+        shapes[output.name] = tuple(own) if sizes and min(own, default=1) > 0 else None
+    return shapes
+
+
 def input_size(model: onnx.ModelProto) -> int | None:
     """Return the side of the model's input, or None if it is free."""
     return next(filter(None, _sides(model)), None)

@@ -46,6 +46,9 @@ class OnnxNetwork(CompiledNetwork):
                 self._engines[key] = lambda x: run(x.detach())
         return self._engines[key]
 
+    def output_shapes(self) -> dict[str, tuple[int, ...] | None]:
+        return onnx_graph.output_shapes(self.path)
+
     def _start(self, device: torch.device, precision: str) -> Runner:
         """Take the fastest way to run the file that gives what ONNX Runtime gives on the file as it is declared.
 

@@ -1,15 +1,16 @@
-"""Trying the usual preprocessings on a model, to find the one that it was trained with."""
+"""Trying the usual scalings, channel orders, framings and class orders on a model, to find those that suit it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 
-from faceaudit.models.base import as_batch
-from faceaudit.models.outputs import log_probabilities, similarities
-from faceaudit.models.runtime import Runner
+from faceaudit.data.samples import Framing
+from faceaudit.models.base import Runner, as_batch
+from faceaudit.models.judges import Judge, Result
+from faceaudit.models.spec import Preprocessing
 
 Triple = tuple[float, ...]
 # Means and deviations, red first.
@@ -21,57 +22,97 @@ _SCALINGS: dict[str, tuple[Triple, Triple]] = {
     "ImageNet mean only": ((123.675, 116.28, 103.53), (1,)),
     "-0.5..0.5": ((127.5,), (255,)),
 }
+_FINALISTS = 3
+ALMOST_AS_GOOD = 0.97
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One preprocessing, with `mean` and `std` in its own channel order, and how well the model did with it."""
+class Scaling(NamedTuple):
+    """A channel order, with `mean` and `std` in that order."""
 
     name: str
     color: str
     mean: Triple
     std: Triple
-    quality: float
-    error: float
+
+    @property
+    def options(self) -> str:
+        mean, std = (",".join(f"{value:g}" for value in values) for values in (self.mean, self.std))
+        return f"--color {self.color} --mean {mean} --std {std}"
 
 
-Judge = Callable[[np.ndarray], tuple[float, float]]
-"""From a model's outputs to a quality, higher being better, and an error rate."""
+USUAL_SCALINGS = [
+    Scaling(name, color, mean[::step], std[::step])
+    for name, (mean, std) in _SCALINGS.items()
+    for color, step in (("rgb", 1), ("bgr", -1))
+]
 
 
-def try_preprocessings(runner: Runner, crops: np.ndarray, judge: Judge, device: torch.device) -> Iterator[Trial]:
-    """Run every usual preprocessing through `runner`, which must pass its pixels to the network unchanged."""
-    pixels = as_batch(torch.from_numpy(crops)).to(device).float()
-    for name, scaling in _SCALINGS.items():
-        for color in ("rgb", "bgr"):
-            mean, std = (values[:: 1 if color == "rgb" else -1] for values in scaling)
-            shift, scale = (torch.tensor(values, device=device).view(1, -1, 1, 1) for values in (mean, std))
-            outputs = runner(((pixels if color == "rgb" else pixels.flip(1)) - shift) / scale).cpu().numpy()
-            quality, error = judge(outputs) if np.isfinite(outputs).all() else (-np.inf, np.nan)
-            yield Trial(name, color, mean, std, quality, error)
+@dataclass(frozen=True)
+class Trial:
+    """One set-up, and how well the model did with it. A classifier gets the order of classes that suits it best."""
+
+    scaling: Scaling
+    framing: Framing
+    result: Result
 
 
-def pair_judge(identities: pd.Series) -> Judge:
-    """Judge embeddings by how far genuine and impostor scores lie apart (d'), and by the equal error rate."""
-    a, b = np.triu_indices(len(identities), 1)
-    people = pd.factorize(identities)[0]
-    genuine = people[a] == people[b]
+class Trials:
+    """A model and a sample of faces.
 
-    def judge(outputs: np.ndarray) -> tuple[float, float]:
-        scores = similarities(outputs, a, b).astype(np.float64)
-        same, other = np.sort(scores[genuine]), np.sort(scores[~genuine])
-        separation = (same.mean() - other.mean()) / np.sqrt((same.var() + other.var()) / 2 + 1e-12)
-        errors = np.maximum(np.searchsorted(same, same) / len(same), 1 - np.searchsorted(other, same) / len(other))
-        return float(separation), float(errors.min())
+    Args:
+        runner: The model, which applies `preprocessing` to its pixels.
+        crops: The sample in each framing, beginning with the given one.
+    """
 
-    return judge
+    def __init__(
+        self,
+        runner: Runner,
+        preprocessing: Preprocessing,
+        crops: Mapping[Framing, np.ndarray],
+        judge: Judge,
+        device: torch.device,
+    ) -> None:
+        self._runner, self._crops, self._judge, self._device = runner, crops, judge, device
+        self.scaling = Scaling("as given", preprocessing.color, preprocessing.mean, preprocessing.std)
+        self.framing = next(iter(crops))
+
+    def run(self, scaling: Scaling, framing: Framing, faces: int | None = None, *, reorder: bool = True) -> Trial:
+        """Return how the model does with one set-up, on the sample or on its first `faces`."""
+        pixels = as_batch(torch.from_numpy(self._crops[framing][:faces])).to(self._device).float()
+        wanted = (_in_order(pixels, scaling) - self._channels(scaling.mean)) / self._channels(scaling.std)
+        # These are the pixels that the runner's own preprocessing turns into the wanted input.
+        undone = wanted * self._channels(self.scaling.std) + self._channels(self.scaling.mean)
+        outputs = self._runner(_in_order(undone, self.scaling)).cpu().numpy()
+        return Trial(scaling, framing, self._judge(outputs, reorder=reorder))
+
+    def finalists(self) -> list[Trial]:
+        """Return the set-ups that do best on a few faces, tried again on the whole sample, best first."""
+        scalings = [self.scaling, *USUAL_SCALINGS]
+        heats = _ranked([self.run(one, other, self._judge.few) for one in scalings for other in self._crops])
+        single = [trial for trial in heats if self.changes(trial) == 1]
+        setups = [(self.scaling, self.framing)]
+        setups += [(trial.scaling, trial.framing) for trial in (*single[:_FINALISTS], *heats[:_FINALISTS])]
+        return _ranked([self.run(*setup) for setup in dict.fromkeys(setups)])
+
+    def cure(self) -> tuple[Trial, list[Trial]]:
+        """Return the given set-up, and those that are clearly better with the fewest changes: usually one, or none."""
+        given = self.run(self.scaling, self.framing, reorder=False)
+        better = [trial for trial in self.finalists() if trial.result.clearly_beats(given.result)]
+        sufficient = [trial for trial in better if not better[0].result.clearly_beats(trial.result)]
+        fewest = [trial for trial in sufficient if self.changes(trial) == min(map(self.changes, sufficient))]
+        return given, [trial for trial in fewest if trial.result.quality >= ALMOST_AS_GOOD * fewest[0].result.quality]
+
+    def changes(self, trial: Trial) -> int:
+        """Return how many of the scaling and the framing differ from the given ones."""
+        return (trial.scaling != self.scaling) + (trial.framing != self.framing)
+
+    def _channels(self, values: Triple) -> torch.Tensor:
+        return torch.tensor(values, device=self._device).view(1, -1, 1, 1)
 
 
-def class_judge(labels: np.ndarray) -> Judge:
-    """Judge class scores by the mean probability of the true class, and by the error rate."""
+def _in_order(pixels: torch.Tensor, scaling: Scaling) -> torch.Tensor:
+    return pixels.flip(1) if scaling.color == "bgr" else pixels
 
-    def judge(outputs: np.ndarray) -> tuple[float, float]:
-        logs = log_probabilities(outputs)
-        return float(np.exp(logs[np.arange(len(labels)), labels]).mean()), float((logs.argmax(axis=1) != labels).mean())
 
-    return judge
+def _ranked(trials: list[Trial]) -> list[Trial]:
+    return sorted(trials, key=lambda trial: -trial.result.quality)

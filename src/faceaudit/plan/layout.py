@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-VERIFICATION_TABLES = ("metrics", "comparison", "det", "cross_group", "even_model")
-CLASSIFICATION_TABLES = ("metrics", "comparison", "shifts")
+VERIFICATION_TABLES = ("metrics", "comparison", "det", "cross_group", "even_model", "setup")
+CLASSIFICATION_TABLES = ("metrics", "comparison", "shifts", "setup")
 FREQUENCY_TABLES = ("frequency", "band_spread", "band_tests", "band_differences")
 
 

@@ -47,6 +47,7 @@ class Products:
     def data_tables_input(self) -> Parts:
         stores, split = self._stores(), self.plan.split_dataset()
         notes = [self.at.notes.format(dataset=dataset) for dataset in dict(stores)]
+        notes += self.plan.measures("notes", self.plan.audits())
         return {
             "groups": [self.at.groups.format(task=task, dataset=dataset) for task, dataset in self.plan.audits()],
             "notes": notes + ([self.at.split_notes.format(dataset=split)] if split else []),
@@ -55,7 +56,7 @@ class Products:
         }
 
     def data_table_names(self) -> list[str]:
-        return ["groups", "notes", "failures"] if self._stores() else ["groups"]
+        return ["groups", "notes", "failures"] if self._stores() else ["groups", "notes"]
 
     # The papers
 
@@ -100,7 +101,7 @@ class Products:
             **{
                 table: self.plan.measures(table, explained) for table in ("frequency", "band_tests", "band_differences")
             },
-            **{table: self.plan.measures(table, classification) for table in CLASSIFICATION_TABLES},
+            **{table: self.plan.measures(table, classification) for table in ("metrics", "comparison", "shifts")},
         }
 
     def claims(self) -> Slice:

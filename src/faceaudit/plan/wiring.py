@@ -122,7 +122,7 @@ class Wiring:
         }
 
     def embed(self, model: str, dataset: str) -> Slice:
-        return {"model": model, **self.plan.networks["verification"][model].settings}
+        return {"model": model, **self.plan.networks["verification"][model].settings, "detector": self.study.detector}
 
     def explain_verifier(self, model: str, dataset: str) -> Slice:
         sample = {"pairs": self._tasks()[0].explained_pairs, "seed": self.study.seed}
@@ -165,7 +165,7 @@ class Wiring:
         return self._classifier_input(model, *self.plan.audited["classification"])
 
     def predict(self, model: str) -> Slice:
-        return self._classifier(model, *self.plan.audited["classification"])
+        return self._classifier(model, *self.plan.audited["classification"]) | {"detector": self.study.detector}
 
     def predict_message(self, model: str) -> str:
         losses = next(iter(self.plan.networks["classification"][model].runs.values()), ["as given"])

@@ -2,9 +2,9 @@
 
 _CAPTIONS = {
     "verification.errors": "Each point is one group's rate, and its bar the 95% interval. Left and middle: the two "
-    "errors at one threshold for all groups, where the solid tick is the groups pooled and the dotted one the "
-    "tolerance; a group without errors shows only its upper limit, as a triangle. Right: accuracy when each group has "
-    "its own threshold.",
+    "errors at one threshold for all groups, where a group without errors shows only its upper limit, as a "
+    "triangle. Right: accuracy when each group has its own threshold. The solid tick is the best group, and the "
+    "dotted one the tolerance.",
     "verification.det": "Each curve shows one group's two errors as the threshold moves; lower left is better. The "
     "points mark the common threshold. Points that lie apart mean that one threshold treats the groups differently, "
     "even where the curves coincide. A rate of zero is drawn along the edge.",

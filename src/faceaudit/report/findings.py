@@ -6,9 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from faceaudit.report.wording import listed, percent
+from faceaudit.metrics.settings import Statistics
+from faceaudit.report.wording import listed, percent, times
 
 _RATES = {"fmr": "false match rate", "fnmr": "false non-match rate", "accuracy": "error rate"}
+_RUN = ["model", "seed"]
 _MOST_MODELS_IN_FULL = 2
 
 
@@ -20,32 +22,35 @@ class Sentence:
     tone: str = ""
 
 
-def findings(metrics: pd.DataFrame, band_tests: pd.DataFrame, tolerance: float) -> Iterator[Sentence]:
-    """Describe one data set's results: overall, then group by group, then what the models rely on."""
-    runs = metrics.groupby(["model", "seed"], sort=False, dropna=False)
+def findings(metrics: pd.DataFrame, band_tests: pd.DataFrame, statistics: Statistics) -> Iterator[Sentence]:
+    """Describe one data set's results: overall, then group by group, then the images and what the models rely on.
+
+    A model without verdicts, whose set-up is broken, is left out.
+    """
+    judged = metrics[metrics.groupby(_RUN, dropna=False)["verdict"].transform("count") > 0]
+    runs, limit = judged.groupby(_RUN, sort=False, dropna=False), f"{100 * statistics.tolerance:g}%"
+    if len(broken := metrics.loc[~metrics.index.isin(judged.index), "model"].unique()):
+        yield Sentence(f"The set-up of {listed(broken)} is broken, so nothing follows about the groups.", "no verdict")
     if len(runs) <= _MOST_MODELS_IN_FULL:
         for (model, _), own in runs:
-            yield Sentence(_overall(own[own["by"] == "all"], "The system" if model == "scores" else model))
+            yield from _overall(own[own["by"] == "all"], "The system" if model == "scores" else model, statistics)
             for by, rows in own[own["by"] != "all"].groupby("by", sort=False):
-                sentences = _verdicts(rows, f"By {by}" if len(runs) == 1 else f"For {model} by {by}", tolerance)
-                yield from (sentence for sentence in sentences if len(runs) == 1 or sentence.tone == "exceeds")
+                yield from _verdicts(
+                    rows, f"By {by}" if len(runs) == 1 else f"For {model} by {by}", statistics.tolerance
+                )
     else:
-        overall = metrics[(metrics["by"] == "all") & (metrics["metric"] == "accuracy")].dropna(subset="value")
+        overall = judged[(judged["by"] == "all") & (judged["metric"] == "accuracy")].dropna(subset="value")
         if len(overall):
             worst, best = (overall.sort_values("value").iloc[end] for end in (0, -1))
             yield Sentence(
                 f"Accuracy ranges from {percent(worst['value'])} ({worst['model']}) to {percent(best['value'])} "
                 f"({best['model']}) over {len(runs)} models."
             )
-    for by, rows in metrics[metrics["by"] != "all"].groupby("by", sort=False) if len(runs) > 1 else ():
-        if len(runs) > _MOST_MODELS_IN_FULL or not (rows["verdict"] == "exceeds").any():
-            yield _tally(rows, by, len(runs), f"{100 * tolerance:g}%")
-    failed = metrics[(metrics["by"] == "all") & (metrics["metric"] == "failure_to_detect") & (metrics["errors"] > 0)]
-    for row in failed.nlargest(1, "errors").itertuples():
-        yield Sentence(
-            f"{row.errors:,.0f} of {row.total:,.0f} images are unreadable or show no face; the rates leave them out."
-        )
-    for by, tests in band_tests.groupby("by", sort=False):
+        for by, rows in judged[(judged["by"] != "all") & judged["metric"].isin(_RATES)].groupby("by", sort=False):
+            yield _tally(rows, by, len(runs), limit)
+    yield from _images(metrics, "failure_to_detect", "gave no face to use", "Verdicts count them as errors.")
+    yield from _images(metrics, "several_faces", "show several faces", "The central one that is not tiny was used.")
+    for by, tests in band_tests[band_tests["model"].isin(judged["model"])].groupby("by", sort=False):
         yield from _bands(tests, by)
 
 
@@ -53,55 +58,76 @@ def _with_interval(value: float, low: float, high: float) -> str:
     return f"{percent(value)} (95% interval {percent(low)} to {percent(high)})"
 
 
-def _overall(rows: pd.DataFrame, model: str) -> str:
+def _overall(rows: pd.DataFrame, model: str, statistics: Statistics) -> Iterator[Sentence]:
     found: dict[str, Any] = {row.metric: row for row in rows.dropna(subset="value").itertuples()}
-    accuracy = found.get("accuracy")
-    parts = [f"has an accuracy of {_with_interval(accuracy.value, accuracy.low, accuracy.high)}"] if accuracy else []
     if {"fmr", "fnmr", "threshold"} <= found.keys():
-        parts.append(
-            f"at a threshold of {found['threshold'].value:.4g} it accepts {percent(found['fmr'].value)} of all "
-            f"impostor pairs and rejects {percent(found['fnmr'].value)} of the genuine ones"
+        origin = "as given" if statistics.threshold is not None else f"fitted to an {found['fmr'].operating_point}"
+        origin += ", which was chosen to suit the number of pairs" * (
+            statistics.threshold is None and not statistics.fmr
         )
-    return f"{model} {'; '.join(parts)}." if accuracy else f"{model}: {''.join(parts) or 'no rate can be computed'}."
+        yield Sentence(
+            f"{model} accepts {percent(found['fmr'].value)} of the impostor pairs and rejects "
+            f"{percent(found['fnmr'].value)} of the genuine ones, at a threshold of {found['threshold'].value:.4g} "
+            f"for all groups, {origin.replace('FMR', 'FMR of')}."
+        )
+    if accuracy := found.get("accuracy"):
+        value = _with_interval(accuracy.value, accuracy.low, accuracy.high)
+        verifier = (rows["metric"] == "fmr").any()
+        yield Sentence(
+            f"Apart from that threshold, the accuracy that benchmarks report, which picks the best ones, is {value}."
+            if verifier
+            else f"{model} has an accuracy of {value}."
+        )
 
 
-def _against_pool(row: Any, pooled: pd.Series) -> str:
-    rate, reference = (row.value, row.low, row.high), pooled[row.metric]
-    if row.metric == "accuracy":
-        rate, reference = (1 - row.value, 1 - row.high, 1 - row.low), 1 - reference
+def _name(metric: str, rows: pd.DataFrame) -> str:
     return (
-        f"the {_RATES[row.metric]} for {row.group} is {_with_interval(*rate)}, against {percent(reference)} for the "
-        "groups pooled"
+        "error at the best thresholds" if metric == "accuracy" and (rows["metric"] == "fmr").any() else _RATES[metric]
     )
 
 
-def _rates_of(rows: pd.DataFrame) -> str:
-    """Name some rates, such as `the false match rate for A and B`."""
-    groups = rows.groupby("metric", sort=False)["group"].agg(listed)
+def _against_reference(row: Any, rows: pd.DataFrame) -> str:
+    """Say what a group's error rate is, with its failures, and how it stands to its reference's."""
+    counted = rows[(rows["metric"] == f"{row.metric}_with_failures") & (rows["group"] == row.group)]
+    judged = next(counted.dropna(subset="verdict").itertuples(), row)
+    rate, plain = (judged.value, judged.low, judged.high), row.value
+    if row.metric == "accuracy":
+        rate, plain = (1 - judged.value, 1 - judged.high, 1 - judged.low), 1 - plain
+    text = f"the {_name(row.metric, rows)} for {row.group} is {_with_interval(*rate)}"
+    if judged.total != row.total:
+        text += f" with its failures{f', and {percent(plain)} without' * pd.notna(plain)}"
+    return f"{text}: {times(row.ratio, row.ratio_low, row.ratio_high, f'that for {row.reference_group}')}"
+
+
+def _rates_of(some: pd.DataFrame, rows: pd.DataFrame) -> str:
+    """Name some of the rates, such as `the false match rate for A and B`."""
+    groups = some.groupby("metric", sort=False)["group"].agg(listed)
     return ", and ".join(
-        f"the {listed([_RATES[metric] for metric in groups.index[groups == names]])} for {names}"
+        f"the {listed([_name(metric, rows) for metric in groups.index[groups == names]])} for {names}"
         for names in groups.unique()
     )
 
 
 def _verdicts(rows: pd.DataFrame, lead: str, tolerance: float) -> Iterator[Sentence]:
     limit = f"{100 * tolerance:g}%"
-    pooled = rows[rows["group"] == "all"].drop_duplicates("metric").set_index("metric")["value"]
-    for row in rows[rows["verdict"] == "exceeds"].itertuples():
-        yield Sentence(f"{lead}, {_against_pool(row, pooled)}: more than {limit} worse.", "exceeds")
-    if len(undecided := rows[rows["verdict"] == "too little data"]):
-        text = f"{lead}, there is too little data to judge {_rates_of(undecided)}."
-        errors, references = (
-            values.where(undecided["metric"] != "accuracy", 1 - values)
-            for values in (undecided["value"], undecided["metric"].map(pooled))
-        )
-        if (excess := (errors / references).dropna()).max() > 1 + tolerance:
-            worst = next(undecided.loc[[excess.idxmax()]].itertuples())
-            needed = worst.note.partition(". ")[0].rstrip(".") + "." if pd.notna(worst.note) else ""
-            text += f" The one to watch: {_against_pool(worst, pooled)}. {needed}"
+    rates = pd.concat([rows[rows["metric"] == metric] for metric in _RATES])
+    for row in rates[rates["verdict"] == "exceeds"].sort_values("ratio_low", ascending=False).itertuples():
+        yield Sentence(f"{lead}, {_against_reference(row, rows)}.", "exceeds")
+    if len(undecided := rates[rates["verdict"] == "too little data"]):
+        text = f"{lead}, there is too little data to judge {_rates_of(undecided, rows)}."
+        for worst in undecided[undecided["ratio"] > 1 + tolerance].nlargest(1, "ratio_low").itertuples():
+            text += f" The one to watch: {_against_reference(worst, rows)}."
+            text += f" About {worst.data_needed:g} times the data would decide." * pd.notna(worst.data_needed)
         yield Sentence(text, "too little data")
-    if len(within := rows[rows["verdict"] == "within"]):
-        yield Sentence(f"{lead}, the tolerance of {limit} holds for {_rates_of(within)}.", "within")
+    if len(within := rates[rates["verdict"] == "within"]):
+        yield Sentence(
+            f"{lead}, the tolerance of {limit} above the best group holds for {_rates_of(within, rows)}.", "within"
+        )
+    tested = rates[rates["group"] == "all"].dropna(subset="differs")
+    if len(differing := [_name(metric, rows) for metric in tested.loc[tested["differs"].astype(bool), "metric"]]):
+        yield Sentence(f"{lead}, the groups differ by more than chance in the {listed(differing)}.")
+    elif len(tested):
+        yield Sentence(f"{lead}, the groups are not shown to differ at all.")
     for row in rows[rows["metric"] == "disparity"].dropna(subset="value").itertuples():
         yield Sentence(
             f"{lead}, male minus female accuracy is {100 * row.value:+.1f} points "
@@ -117,7 +143,7 @@ def _tally(rows: pd.DataFrame, by: str, models: int, limit: str) -> Sentence:
             for group, own in exceeding.groupby("group", sort=False)["model"]
         ]
         return Sentence(
-            f"By {by}, an error rate is more than {limit} above the pooled one for {listed(groups)}.", "exceeds"
+            f"By {by}, an error rate is more than {limit} above the best group's for {listed(groups)}.", "exceeds"
         )
     open_, judged = int((rows["verdict"] == "too little data").sum()), int(rows["verdict"].notna().sum())
     if open_:
@@ -125,7 +151,19 @@ def _tally(rows: pd.DataFrame, by: str, models: int, limit: str) -> Sentence:
             f"By {by}, no group is shown to be more than {limit} worse, but {open_} of {judged} rates cannot be judged."
         )
         return Sentence(text, "too little data")
-    return Sentence(f"By {by}, no group is more than {limit} worse than the groups pooled, under any model.", "within")
+    return Sentence(f"By {by}, no group is more than {limit} worse than the best, under any model.", "within")
+
+
+def _images(metrics: pd.DataFrame, metric: str, what: str, consequence: str) -> Iterator[Sentence]:
+    """Count some kind of image, in all and in each group that has any, under the model that has the most."""
+    rows = metrics[(metrics["metric"] == metric) & (metrics["errors"] > 0)]
+    for total in rows[rows["by"] == "all"].nlargest(1, "errors").itertuples():
+        own = rows[(rows["model"] == total.model) & (rows["group"] != "all")].drop_duplicates(["by", "group"])
+        shares = [
+            f"; by {by}, {listed([f'{percent(row.value)} for {row.group}' for row in groups.itertuples()], 4)}"
+            for by, groups in own.sort_values("value", ascending=False).groupby("by")
+        ]
+        yield Sentence(f"{total.errors:,.0f} of {total.total:,.0f} images {what}{''.join(shares)}. {consequence}")
 
 
 def _bands(tests: pd.DataFrame, by: str) -> Iterator[Sentence]:

@@ -9,6 +9,7 @@ import jinja2
 import pandas as pd
 import yaml
 
+from faceaudit.metrics.settings import Statistics
 from faceaudit.report.captions import caption
 from faceaudit.report.colours import colours
 from faceaudit.report.findings import findings
@@ -89,7 +90,7 @@ def report_page(
         plain_table(
             _ungrouped(metrics), "Faces or pairs that count in no group: without a label, or across two groups"
         ),
-        plain_table(tables.get("notes", empty("notes")), "Notes on the labels"),
+        plain_table(tables.get("notes", empty("notes")), "Notes on the labels, photos and pairs"),
         plain_table(
             unexplained[["dataset", "model", "left_out"]].rename(columns={"left_out": "cases"}),
             "Cases without an importance, since no band changes their score",
@@ -100,6 +101,7 @@ def report_page(
         title=study["title"],
         study=study,
         caveat=caveat,
+        faults=tables["setup"].drop_duplicates(["model", "dataset", "problem"]).to_dict("records"),
         sections=[_section(audit, study, tables, pictures) for audit in audits],
         pictures=[picture for picture in pictures if picture.audit is None],
         claims=plain_table(tables["claims"], "The papers' claims, tested on this run") if "claims" in tables else None,
@@ -136,7 +138,7 @@ def _section(
     further.append(comparison_table(own("comparison"), "Differences between models, on the same resamples"))
     return {
         "title": _TASKS[task].format(dataset),
-        "findings": list(findings(own("metrics"), own("band_tests"), study["statistics"]["tolerance"])),
+        "findings": list(findings(own("metrics"), own("band_tests"), Statistics(**study["statistics"]))),
         "pictures": [picture for picture in pictures if picture.audit == [task, dataset]],
         "tables": main,
         "further": [table for table in further if table.rows],
@@ -146,6 +148,8 @@ def _section(
 def _ungrouped(metrics: pd.DataFrame) -> pd.DataFrame:
     keys = ["dataset", "model", "seed"]
     pooled = metrics[(metrics["group"] == "all") & metrics["metric"].isin(["fmr", "fnmr", "accuracy_with_failures"])]
+    of_pairs = pooled["operating_point"].notna()
+    pooled = pooled[of_pairs | ~of_pairs.groupby([pooled["dataset"], pooled["model"]]).transform("any")]
     totals = pooled.groupby([*keys, "by"], sort=False, dropna=False, as_index=False)["total"].sum()
     totals["of"] = totals.groupby(keys, dropna=False)["total"].transform("max")
     totals["count"] = totals["of"] - totals["total"]

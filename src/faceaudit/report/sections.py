@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from faceaudit.report.export import cell
-from faceaudit.report.wording import percent
+from faceaudit.report.wording import percent, times
 
 _OF_GROUPS = {
     "fmr": "False matches",
@@ -22,6 +22,7 @@ _OF_CURVES = {
     "fmr_with_failures": "FMR with failures",
     "fnmr_with_failures": "FNMR with failures",
     "accuracy_with_failures": "Accuracy with failures",
+    "several_faces": "Images with several faces",
 }
 _ACROSS = {
     "threshold": "Threshold",
@@ -71,6 +72,9 @@ class Table:
             found.details.append(f"{row.errors:,.0f} {'wrong ' * ('accuracy' in row.metric)}of {row.total:,.0f}")
         if pd.notna(getattr(row, "verdict", None)):
             found.verdict = row.verdict
+            if pd.notna(row.ratio) or row.ratio_low > 0:
+                ratio = times(row.ratio, row.ratio_low, row.ratio_high, row.reference_group)
+                found.details.append(f"errs {ratio}" if "accuracy" in row.metric else ratio)
         if pd.notna(getattr(row, "note", None)):
             if row.note not in self.notes:
                 self.notes.append(row.note)
@@ -94,7 +98,8 @@ def group_table(
     """One row for each model and group of one grouping: its error rates, or with `curves` the further measures."""
     names = _OF_CURVES if curves else _OF_GROUPS
     known = metrics[metrics["metric"].isin(names)]
-    if not (metrics.loc[metrics["metric"] == "failure_to_detect", "errors"] > 0).any():
+    failed = (metrics.loc[metrics["metric"] == "failure_to_detect", "errors"] > 0).any()
+    if not failed and metrics.loc[metrics["metric"].str.endswith("_with_failures"), "verdict"].isna().all():
         known = known[~known["metric"].str.contains("failure")]
     known = known.assign(
         column=known["metric"].map(names) + (" at " + known["operating_point"]).where(known["metric"] == "tar", "")

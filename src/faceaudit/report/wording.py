@@ -13,6 +13,16 @@ def percent(rate: float) -> str:
     return f"{100 * rate:.{decimals}f}%"
 
 
+def times(ratio: float, low: float, high: float, reference: str) -> str:
+    """Return a ratio to a reference with its interval, or its lower limit alone where the reference is zero."""
+    value, least, most = (
+        f"{number:.{0 if number >= 10 else 1 if number >= 3 else 2}f}" for number in (ratio, low, high)
+    )
+    if isnan(ratio):
+        return f"at least {least} times {reference}"
+    return f"{value} times {reference} ({f'at least {least}' if isnan(high) else f'{least} to {most}'})"
+
+
 def listed(names: Sequence[str], most: int = 6) -> str:
     """Join names as `a, b and c`, and count those beyond `most`."""
     names = list(names)

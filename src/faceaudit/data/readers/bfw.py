@@ -42,7 +42,4 @@ def read(path: Path) -> Dataset:
         genuine=cells.genuine_flags(table["label"], file), fold=cells.folds(table["fold"], file)
     )
     pairs = numbered_pairs(listed, faces, file)
-    ends = pd.DataFrame({"low": pairs[["a", "b"]].min(axis=1), "high": pairs[["a", "b"]].max(axis=1)})
-    notes.add("pairs of an image with itself, kept as published", table["p1"][(pairs["a"] == pairs["b"]).to_numpy()])
-    notes.add("repeated pairs, kept as published", table["p1"][ends.duplicated().to_numpy()])
     return published(faces, root, notes, pairs=pairs)

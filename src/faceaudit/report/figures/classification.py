@@ -10,19 +10,19 @@ _MOST_DOTS = 40
 
 
 def accuracy(metrics: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
-    table = metrics[(metrics["by"] == by) & (metrics["metric"] == "accuracy")]
+    table, ending = style.as_judged(metrics[metrics["by"] == by], "accuracy")
     if table["seed"].nunique() > 1:
         table = table.assign(model=table["model"] + (" #" + table["seed"].astype("Int64").astype("string")).fillna(""))
     looks, models = style.group_looks(groups, by, table["group"]), list(table["model"].unique())
     if len(models) == 1 or len(models) * len(looks) <= _MOST_DOTS:
         figure, [panel] = style.panels([""], columns=1, height=style.dot_height(table, looks), width=7)
         style.dot_rows(panel, table, looks)
-        panel.set_xlabel("Accuracy")
+        panel.set_xlabel(f"Accuracy{ending}")
         if len(models) > 1:
             style.legend(figure, looks)
         return figure
     width = min(style.WIDTH, 5 + 0.4 * len(looks))
-    figure, [panel] = style.panels(["Accuracy (%)"], columns=1, height=0.8 + 0.18 * len(models), width=width)
+    figure, [panel] = style.panels([f"Accuracy{ending} (%)"], columns=1, height=0.8 + 0.18 * len(models), width=width)
     values = 100 * table.pivot(index="model", columns="group", values="value").loc[models, [*looks, "all"]]
     style.heat_map(panel, values, values.map("{:.1f}".format, na_action="ignore"), "Blues", Normalize())
     return figure

@@ -139,10 +139,8 @@ def dot_rows(panel: Axes, table: pd.DataFrame, looks: Mapping[str, Look], *, tol
     for row in table.dropna(subset="value").itertuples():
         top = models.index(row.model) * (len(looks) + 1)
         if row.group == "all":
-            span = (top - 0.5, top + len(looks) - 0.5)
-            panel.vlines(row.value, *span, color=GREY, lw=1)
-            if tolerance is not None:
-                panel.vlines(row.value * (1 + tolerance), *span, color=GREY, lw=1, ls=":")
+            ticks = [row.value] if tolerance is None else _best_and_limit(table[table["model"] == row.model], tolerance)
+            panel.vlines(ticks, top - 0.5, top + len(looks) - 0.5, color=GREY, lw=1, ls=["-", ":"][: len(ticks)] or "-")
             continue
         look, y = looks[row.group], top + place[row.group]
         panel.plot([max(row.low, floor), row.high], [y, y], color=look.color)
@@ -159,6 +157,22 @@ def dot_rows(panel: Axes, table: pd.DataFrame, looks: Mapping[str, Look], *, tol
     panel.tick_params(axis="y", length=0)
     panel.grid(False, axis="y")
     in_percent(panel.xaxis)
+
+
+def _best_and_limit(rows: pd.DataFrame, tolerance: float) -> list[float]:
+    """Return the value of the best group that others are judged against, and the worst that the tolerance allows."""
+    values = rows.loc[rows["group"].isin(rows["reference_group"]), "value"].dropna()
+    if not len(values):
+        return []
+    if rows["metric"].iloc[0].startswith("accuracy"):
+        return [values.max(), 1 - (1 - values.max()) * (1 + tolerance)]
+    return [values.min(), values.min() * (1 + tolerance)]
+
+
+def as_judged(metrics: pd.DataFrame, metric: str) -> tuple[pd.DataFrame, str]:
+    """Return a metric's rows, with failures if the verdicts count any, and the words that then end its title."""
+    rows = metrics[metrics["metric"] == f"{metric}_with_failures"]
+    return (rows, ", with failures") if rows["verdict"].notna().any() else (metrics[metrics["metric"] == metric], "")
 
 
 def dot_height(table: pd.DataFrame, looks: Mapping[str, Look]) -> float:

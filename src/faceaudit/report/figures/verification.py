@@ -13,12 +13,13 @@ def errors(metrics: pd.DataFrame, groups: pd.DataFrame, by: str, tolerance: floa
     metrics = metrics[metrics["by"] == by]
     looks = style.group_looks(groups, by, metrics.loc[metrics["metric"] == "fmr", "group"])
     titles = {"fmr": "False match rate", "fnmr": "False non-match rate", "accuracy": "Accuracy"}
-    figure, axes = style.panels(list(titles.values()), columns=3, height=style.dot_height(metrics, looks), sharey=True)
-    for panel, metric in zip(axes, titles, strict=True):
-        rows = metrics[metrics["metric"] == metric]
+    judged = {metric: style.as_judged(metrics, metric) for metric in titles}
+    headings = [titles[metric] + ending for metric, (_, ending) in judged.items()]
+    figure, axes = style.panels(headings, columns=3, height=style.dot_height(metrics, looks), sharey=True)
+    for panel, (metric, (rows, _)) in zip(axes, judged.items(), strict=True):
         if metric != "accuracy":
             panel.set(xscale="log", xlim=_limits(rows[["value", "low", "high"]].to_numpy(), rows["value"].to_numpy()))
-        style.dot_rows(panel, rows, looks, tolerance=None if metric == "accuracy" else tolerance)
+        style.dot_rows(panel, rows, looks, tolerance=tolerance)
     if metrics["model"].nunique() > 1:
         style.legend(figure, looks)
     return figure

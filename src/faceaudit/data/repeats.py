@@ -1,0 +1,78 @@
+"""Rows of a score file that are no evidence of their own: a photo against itself, and a pair for the second time."""
+
+import numpy as np
+import pandas as pd
+
+from faceaudit.data.copies import repeated_pairs
+from faceaudit.data.dataset import Notes
+from faceaudit.data.paths import posix
+from faceaudit.data.people import codes
+
+_CHANCE_TIES = 0.01  # Equal scores are repeats where chance explains at most this share of them.
+
+
+def without_repeats(pairs: pd.DataFrame, files: list[pd.Series], perfect: float, notes: Notes) -> pd.DataFrame:
+    """Return the pairs without such rows, whose numbers go into the notes.
+
+    Args:
+        files: The categorical columns that name both images of each pair, if the file has them.
+        perfect: The score of a photo against itself.
+    """
+    model = codes(pairs["model"]) if "model" in pairs else np.zeros(len(pairs), np.int32)
+    if len(files) == 2:
+        a, b = _images(pairs, files)
+        named = (a >= 0) & (b >= 0)
+        itself = named & (a == b) & pairs["genuine"].to_numpy()
+        repeated = named & repeated_pairs(a, b, 2 * model + pairs["genuine"].to_numpy()) & ~itself
+    else:
+        itself, repeated = np.zeros(len(pairs), bool), _repeated_scores(pairs, model)
+        genuine = pairs.loc[pairs["genuine"], "score"]
+        flawless = (genuine - perfect).abs() < 1e-6
+        if genuine[~flawless].std() > 0:  # They are not mere decisions, such as 1 and 0.
+            what = "genuine pairs with a perfect score, kept; path_a and path_b would show if they are one photo"
+            notes.add(what, _rows(genuine.index[flawless]))
+    notes.add("pairs of a photo with itself, left out", _rows(pairs.index[itself]))
+    notes.add("repeated pairs, left out", _rows(pairs.index[repeated]))
+    return pairs[~(itself | repeated)] if itself.any() or repeated.any() else pairs
+
+
+def _rows(numbers: pd.Index) -> list[str]:
+    return [f"row {number}" for number in numbers]
+
+
+def _images(pairs: pd.DataFrame, files: list[pd.Series]) -> list[np.ndarray]:
+    """Number both images of each pair, with -1 for no name. Names such as 1.jpg may recur under several people."""
+    spellings = [[posix(name) for name in side.cat.categories] for side in files]
+    numbers = np.split(pd.factorize(np.array([*spellings[0], *spellings[1]], object))[0], [len(spellings[0])])
+    images = np.concatenate([np.append(own, -1)[side.cat.codes] for own, side in zip(numbers, files, strict=True)])
+    if "identity_a" in pairs:
+        people = np.concatenate([codes(pairs["identity_a"]), codes(pairs["identity_b"])]) + 1
+        images = np.where(images < 0, -1, pd.factorize(images * (people.max() + 1) + people)[0])
+    return np.split(images, 2)
+
+
+def _repeated_scores(pairs: pd.DataFrame, model: np.ndarray) -> np.ndarray:
+    """Mark the rows with the people and the score of an earlier one, unless the scores often tie by chance."""
+    repeated, scores = np.zeros(len(pairs), bool), pairs["score"].to_numpy()
+    if "identity_a" not in pairs:
+        return repeated
+    a, b = codes(pairs["identity_a"]).astype(np.int64), codes(pairs["identity_b"])
+    people = max(a.max(), b.max()) + 1
+    couples = (model * people + np.minimum(a, b)) * people + np.maximum(a, b)
+    for kind in (a == b, a != b):
+        rows = np.flatnonzero(kind & (a >= 0) & (b >= 0) & ~np.isnan(scores))
+        _, alike = np.unique(scores[rows], return_counts=True)
+        chances = _twos(np.unique(couples[rows], return_counts=True)[1])
+        if not chances or not _twos(alike):
+            continue
+        table = pd.DataFrame({"couple": couples[rows], "score": scores[rows]})
+        again = table.duplicated().to_numpy()
+        # How often scores of different couples tie, with three more ties for what a small file cannot show.
+        ties = (_twos(table["score"][~again].value_counts().to_numpy()) + 3) / max(_twos(np.sum(~again)), 1)
+        repeated[rows] = again & (chances * ties < _CHANCE_TIES * again.sum())
+    return repeated
+
+
+def _twos(sizes: np.ndarray | np.integer) -> float:
+    """Return the number of ways to choose two from one of some sets."""
+    return float(np.sum(sizes * (sizes - 1.0)) / 2)

@@ -1,0 +1,119 @@
+"""Finding out whether a poor result comes from the model's set-up, and which options would cure it."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from faceaudit import storage
+from faceaudit.data.pairs import people_in_pairs
+from faceaudit.data.sources import local
+from faceaudit.errors import Fault, UserError
+from faceaudit.jobs.job import Job
+from faceaudit.models.base import FaceModel, Runner
+from faceaudit.models.judges import ClassJudge, Judge, PairJudge, equal_error_rate
+from faceaudit.models.shapes import shape_fault
+from faceaudit.models.spec import Preprocessing
+
+logger = logging.getLogger(__name__)
+
+_WIDEST_USUAL_EMBEDDING = 2048
+_MOST_SCORES = 100_000
+
+
+def diagnose_verifier(
+    job: Job, model: FaceModel, runner: Runner, embeddings: np.ndarray, scores: np.ndarray, device: torch.device
+) -> Fault | None:
+    """Return what is broken in a verifier's set-up. A good result is taken on trust, at no cost."""
+    pairs = job.read("pairs")
+    kinds = [scores[kind & ~np.isnan(scores)] for kind in (pairs["genuine"].to_numpy(), ~pairs["genuine"].to_numpy())]
+    if not all(map(len, kinds)):
+        return None
+    error = equal_error_rate(*(kind[:: len(kind) // _MOST_SCORES + 1] for kind in kinds))
+    poor = error > PairJudge.poor
+    if (poor or embeddings.shape[1] > _WIDEST_USUAL_EMBEDDING) and (fault := shape_fault(model)):
+        return fault
+    if not poor:
+        return None
+    judge = PairJudge(np.where(job.usable(), people_in_pairs(pairs, job.read("faces")), -1))
+    if fault := _try_others(job, 0, runner, model.preprocessing, judge, device):
+        return fault
+    if np.nanmin(scores) > 1 - 1e-5:
+        return Fault(
+            "The model returns the same embedding for every face.",
+            "Check that its trained weights were loaded, and that it was exported in evaluation mode.",
+        )
+    return None
+
+
+def diagnose_classifier(
+    job: Job, index: int, runner: Runner, model: FaceModel, labels: np.ndarray, wrong: np.ndarray, device: torch.device
+) -> Fault | None:
+    """Return what is broken in a classifier's set-up on one data set. A good result is taken on trust, at no cost.
+
+    Args:
+        labels: Each face's class, or -1 for one that is not audited.
+        wrong: Whether each audited face got the wrong class.
+    """
+    if pd.Series(wrong).groupby(labels[labels >= 0]).mean().mean() <= ClassJudge.poor:
+        return None
+    return _try_others(job, index, runner, model.preprocessing, ClassJudge(labels), device, job.settings["classes"])
+
+
+def _try_others(
+    job: Job,
+    index: int,
+    runner: Runner,
+    preprocessing: Preprocessing,
+    judge: Judge,
+    device: torch.device,
+    classes: Sequence[str] = (),
+) -> Fault | None:
+    """Return a fault if some usual set-up is clearly better on a sample."""
+    from faceaudit.data.detect import Detector
+    from faceaudit.data.downloads import download
+    from faceaudit.data.samples import Framing, framed_sample
+    from faceaudit.models.trial import Trials
+
+    if not len(judge.rows):
+        return None
+    logger.info("The result is poor, so other set-ups are tried on %d faces", len(judge.rows))
+    try:
+        file = job.settings["detector"] or download("yunet", mirror=job.context["mirrors"].get("yunet"))
+        detector = Detector(Path(file))
+    except UserError as error:
+        detector = None
+        logger.info("Framings that need the detector are not tried: %s", error)
+    facts = storage.read_provenance(job.paths("faces")[index])
+    framing = Framing(None if facts["aligned"] else preprocessing.crop)
+    faces, root = job.read("faces", index).iloc[judge.rows], Path(local(facts["root"]))
+    crops = framed_sample(faces, root, framing, preprocessing.size, preprocessing.resize, detector)
+    crops[framing] = job.store(index)[judge.rows]
+    trials = Trials(runner, preprocessing, crops, judge, device)
+    given, cures = trials.cure()
+
+    found = f"On a sample of {len(faces)} faces the {judge.measure} is {given.result.error:.0%}"
+    if not cures:
+        if facts["aligned"] and len(crops) == 1 and given.result.error > judge.very_poor:
+            return Fault(
+                f"{found}, and without a detector nothing shows that the images are finished crops.",
+                "If they are not, use --no-aligned. Give --detector FILE to have that tried.",
+            )
+        return None
+    best, options = cures[0], []
+    changed = {"scaling": best.scaling != trials.scaling, "framing": best.framing != framing}
+    changed["order of the classes"] = list(best.result.order) != sorted(best.result.order)
+    for trial in cures[:2]:
+        words = [trial.scaling.options] * (trial.scaling != trials.scaling)
+        words += [trial.framing.options(framing)] * (trial.framing != framing)
+        if list(trial.result.order) != sorted(trial.result.order):
+            words.append(f"--classes {','.join(classes[number] for number in trial.result.order)}")
+        options.append(" ".join(words))
+    what = " and ".join(name for name, differs in changed.items() if differs)
+    return Fault(
+        f"{found}, but {best.result.error:.0%} with another {what}.",
+        f"Use {options[0]}" + "".join(f" (or {other}, which does about as well)" for other in options[1:]) + ".",
+    )

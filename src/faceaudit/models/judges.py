@@ -1,0 +1,106 @@
+"""How well a model does on a sample of faces, and whether one result is clearly better than another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from faceaudit.models.outputs import log_probabilities, similarities
+
+_PEOPLE, _IMAGES, _LABELLED_FACES = 30, 3, 300
+_FACES_PER_CLASS_TO_REORDER = 10
+# A clearly better result has at most this share of the errors, and leads by so many standard errors.
+_ERRORS_LEFT, _LEAD = 0.6, 3
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a model did.
+
+    Attributes:
+        quality: Higher is better. It tells results apart that have the same error rate.
+        merits: How well it did for each person or face, on which two results are compared.
+        order: For a classifier, the class that each output was taken for.
+    """
+
+    quality: float
+    error: float
+    merits: np.ndarray
+    order: tuple[int, ...] = ()
+
+    def clearly_beats(self, other: "Result") -> bool:
+        gains = self.merits - other.merits
+        lead = len(gains) > 2 and gains.mean() > _LEAD * gains.std(ddof=1) / np.sqrt(len(gains))
+        return bool(lead and self.error < _ERRORS_LEFT * other.error)
+
+
+_FAILED = Result(-np.inf, np.nan, np.full(1, np.nan))
+
+
+class PairJudge:
+    """Judges embeddings by how far genuine and impostor scores lie apart (d'), and by the equal error rate.
+
+    Attributes:
+        rows: The sample: a few faces of each of some people. It is empty if there are too few such people.
+        few: So many of its first faces serve for a first look.
+        poor, very_poor: The error rates from which a set-up is in doubt, and in grave doubt.
+    """
+
+    few, poor, very_poor = 24, 0.03, 0.15
+    measure = "equal error rate"
+
+    def __init__(self, people: np.ndarray) -> None:
+        """Take each face's person, or -1 for a face that is not to be used."""
+        faces = pd.Series(people).sample(frac=1, random_state=0).loc[lambda codes: codes >= 0]
+        chosen = faces[faces.duplicated()].unique()[:_PEOPLE]
+        faces = faces[faces.isin(chosen if len(chosen) > 1 else [])].groupby(faces).head(_IMAGES)
+        faces = pd.Series(pd.factorize(faces)[0], faces.index).sort_values(kind="stable")
+        self.rows, self._people = faces.index.to_numpy(), faces.to_numpy()
+
+    def __call__(self, outputs: np.ndarray, *, reorder: bool) -> Result:
+        if not np.isfinite(outputs).all():
+            return _FAILED
+        a, b = np.triu_indices(len(outputs), 1)
+        scores, genuine = similarities(outputs, a, b).astype(np.float64), self._people[a] == self._people[b]
+        same, other = scores[genuine], scores[~genuine]
+        margins = (same - other.mean()) / np.sqrt((same.var() + other.var()) / 2 + 1e-12)
+        merits = pd.Series(margins).groupby(self._people[a][genuine]).mean().to_numpy()
+        return Result(float(margins.mean()), equal_error_rate(same, other), merits)
+
+
+class ClassJudge:
+    """Judges class scores by the mean probability of the true class, and by the error rate, on balanced classes."""
+
+    few, poor, very_poor = 64, 0.2, 0.35
+    measure = "error rate"
+
+    def __init__(self, labels: np.ndarray) -> None:
+        """Take each face's class, or -1 for a face that is not to be used."""
+        faces = pd.Series(labels).sample(frac=1, random_state=0).loc[lambda codes: codes >= 0]
+        self.rows = faces.groupby(faces).cumcount().sort_values(kind="stable").index[:_LABELLED_FACES].to_numpy()
+        self._labels = labels[self.rows]
+
+    def __call__(self, outputs: np.ndarray, *, reorder: bool) -> Result:
+        from scipy.optimize import linear_sum_assignment
+
+        if not np.isfinite(outputs).all():
+            return _FAILED
+        probabilities, labels = np.exp(log_probabilities(outputs)), self._labels[: len(outputs)]
+        classes, guesses, sizes = outputs.shape[1], outputs.argmax(axis=1), np.bincount(labels)
+        weights, order = len(labels) / np.count_nonzero(sizes) / sizes[labels], np.arange(classes)
+        if reorder and len(labels) >= _FACES_PER_CLASS_TO_REORDER * classes and np.count_nonzero(sizes) > 1:
+            confusion = np.bincount(guesses * classes + labels, weights, classes**2).reshape(classes, classes)
+            order = linear_sum_assignment(confusion + 1e-6 * np.eye(classes), maximize=True)[1]
+        merits = weights * (order[guesses] == labels)
+        quality = np.mean(weights * probabilities[np.arange(len(labels)), np.argsort(order)[labels]])
+        return Result(float(quality), float(1 - merits.mean()), merits, tuple(order.tolist()))
+
+
+Judge = PairJudge | ClassJudge
+
+
+def equal_error_rate(genuine: np.ndarray, impostor: np.ndarray) -> float:
+    """Return the least that the larger of the two error rates can be, and at most a guess's 0.5."""
+    genuine, impostor = np.sort(genuine), np.sort(impostor)
+    rejected, refused = (np.searchsorted(scores, genuine) / len(scores) for scores in (genuine, impostor))
+    return float(np.maximum(rejected, 1 - refused).min(initial=0.5))
