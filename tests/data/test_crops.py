@@ -62,6 +62,34 @@ def test_supplied_landmarks_need_no_detector(folder):
     np.testing.assert_array_equal(crops, NOISE[None, 30:142, 20:132], strict=True)
 
 
+@pytest.mark.parametrize(
+    ("columns", "repair"),
+    [
+        (lambda points: points.transpose(0, 2, 1), "five x, then five y"),
+        (lambda points: points[..., ::-1], "y before x"),
+        (lambda points: points[:, [2, 0, 1, 3, 4]], "the points in another order"),
+        (lambda points: points[:, [0, 1, 2, 4, 3]], "the points in another order"),
+    ],
+)
+def test_landmark_columns_in_another_order_are_put_right(folder, columns, repair):
+    points = TEMPLATE + np.array([20, 30]) + np.random.default_rng(0).normal(0, 1.5, (9, 5, 2))
+    tables = (
+        pd.DataFrame(p.reshape(9, 10), columns=LANDMARKS).assign(path="Zoë 1.png") for p in (points, columns(points))
+    )
+    (right, plain), (mended, outcome) = (crops_of(t, folder, folder / f"{n}.npy") for n, t in enumerate(tables))
+    np.testing.assert_array_equal(mended, right)
+    assert set(plain["repair"]) == {""} and set(outcome["repair"]) == {f"landmarks read as {repair}"}
+
+
+def test_one_faces_jumbled_landmarks_are_a_failure_and_a_profiles_are_not(folder):
+    profile = np.array([[60, 50], [66, 50], [85, 70], [58, 92], [64, 92]])
+    points = np.array([TEMPLATE] * 5 + [profile, TEMPLATE[[2, 1, 0, 3, 4]], TEMPLATE[[0, 1, 2, 4, 3]]])
+    faces = pd.DataFrame(points.reshape(-1, 10), columns=LANDMARKS).assign(path="Zoë 1.png")
+    outcome = crops_of(faces, folder, folder / "crops.npy")[1]
+    assert outcome["status"].tolist() == ["ok"] * 6 + ["no_face"] * 2
+    assert outcome["photo"].tolist() == [0] * 5 + [5, pd.NA, pd.NA]
+
+
 def test_finished_crops_are_only_resized(folder):
     crops, _ = crops_of({"path": ["Zoë 1.png"]}, folder, folder / "crops.npy", aligned=True, size=32)
     np.testing.assert_array_equal(crops[0], Image.fromarray(NOISE).resize((32, 32), Image.Resampling.BILINEAR))
@@ -86,7 +114,7 @@ def test_failures_keep_their_rows_and_give_a_reason(folder, real_data):
 def test_no_faces_give_an_empty_store(tmp_path):
     crops, outcome = crops_of({"path": []}, tmp_path, tmp_path / "crops.npy")
     assert crops.shape == (0, 112, 112, 3)
-    assert outcome.shape == (0, 2)
+    assert outcome.shape == (0, 5)
 
 
 def test_memory_does_not_hold_the_store(tmp_path):

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from faceaudit.data import pairing
 from faceaudit.data.dataset import Dataset
-from faceaudit.data.pairs import all_pairs, keep_faces, people_in_pairs, read_pairs, with_folds
+from faceaudit.data.pairing import further_impostors, make_pairs
+from faceaudit.data.pairs import keep_faces, people_in_pairs, read_pairs, with_folds
 from faceaudit.errors import UserError
 from tests.miniatures import write
 
@@ -91,11 +93,11 @@ def test_a_name_that_fits_two_faces_is_refused(tmp_path):
 @settings(derandomize=True, deadline=None, max_examples=30, database=None)
 @given(st.lists(st.sampled_from(["a", "b", "c", None]), max_size=12), st.randoms(use_true_random=False))
 def test_all_pairs_and_subsets_match_plain_loops(identities, random):
-    identities = ["a", *identities, "b", "a"]
+    identities = ["a", *(name for row, name in enumerate(identities) if identities[:row].count(name) < 3), "b", "a"]
     known = [row for row, name in enumerate(identities) if name]
     expected = [[a, b, identities[a] == identities[b]] for a, b in combinations(known, 2)]
     faces = table_of(identities)
-    pairs = all_pairs(faces)
+    pairs = make_pairs(faces, 0)
     assert pairs.to_numpy().tolist() == expected
 
     keep = np.array([random.random() < 0.7 for _ in identities])
@@ -112,19 +114,19 @@ def test_all_pairs_and_subsets_match_plain_loops(identities, random):
         ([None, None], "no identities"),
         (["a", "b"], "no genuine pairs"),
         (["a", "a"], "no impostor pairs"),
-        (["a", "b"] * 5001, "limit is 50,000,000"),
+        (["a", "b"] * 7000, "limit is 40,000,000"),
     ],
 )
 def test_all_pairs_refuses(identities, message):
     with pytest.raises(UserError, match=message):
-        all_pairs(table_of(identities))
+        make_pairs(table_of(identities), 0)
 
 
 @pytest.mark.parametrize("known", [True, False])
 def test_folds_keep_each_person_together(known):
     people = np.arange(120) // 3
     faces = table_of(people.astype(str))
-    pairs = all_pairs(faces)
+    pairs = make_pairs(faces, 0)
     if not known:
         faces["identity"] = None
         assert people_in_pairs(pairs, faces).tolist() == people.tolist()
@@ -139,3 +141,38 @@ def test_folds_keep_each_person_together(known):
     assert folded.equals(with_folds(pairs, faces, seed=0))
     assert not folded.equals(with_folds(pairs, faces, seed=1))
     assert with_folds(folded, faces, seed=1) is folded
+
+
+def test_a_pair_listed_as_both_kinds_is_refused(tmp_path):
+    with pytest.raises(UserError, match="row 4: genuine 'False' contradicts an earlier row"):
+        read(tmp_path, f"{TABLE}{PATHS[1]},{PATHS[0]},0\n", FACES.assign(identity=None))
+
+
+def test_people_with_many_photos_count_no_more_than_the_others():
+    people = np.repeat(np.arange(43), [5] * 40 + [200, 12, 6])
+    pairs = make_pairs(table_of(people.astype(str)), 0)
+    assert not pairs.duplicated().any() and (pairs["a"] < pairs["b"]).all()
+    genuine, impostors = (people[pairs.loc[pairs["genuine"] == kind, ["a", "b"]]] for kind in (True, False))
+    assert np.bincount(genuine[:, 0]).tolist() == [10] * 43
+    assert np.bincount(impostors.ravel()) == pytest.approx(42 * 25, rel=0.1)
+    assert len(np.unique(pairs[["a", "b"]])) > 0.98 * len(people)
+
+
+def test_people_with_equally_many_photos_keep_all_their_pairs():
+    assert len(make_pairs(table_of(np.repeat(list("abc"), 20)), 0)) == 60 * 59 // 2
+
+
+def test_many_faces_get_an_even_seeded_draw(monkeypatch):
+    monkeypatch.setattr(pairing, "MOST_IMPOSTORS", 100_000)
+    faces = table_of((np.arange(30_000) // 2).astype(str))
+    pairs = make_pairs(faces, 0)
+    impostors = pairs[~pairs["genuine"]]
+    assert pairs["genuine"].sum() == 15_000 and len(impostors) == pytest.approx(100_000, rel=0.01)
+    assert np.bincount(impostors[["a", "b"]].to_numpy().ravel() // 3000) == pytest.approx(20_000, rel=0.03)
+    assert pairs.equals(make_pairs(faces, 0)) and not pairs.equals(make_pairs(faces, 1))
+
+
+def test_further_impostors_are_new_and_among_the_listed_faces():
+    faces = table_of([*"aabbcc", None])
+    listed = pd.DataFrame({"a": [0, 2, 3], "b": [1, 0, 6], "genuine": [True, False, False]})
+    assert further_impostors(listed, faces, 0)[["a", "b"]].to_numpy().tolist() == [[0, 3], [1, 2], [1, 3]]

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from faceaudit.data.dataset import Notes
 from faceaudit.data.scores import read_scores
 from faceaudit.errors import UserError
 from tests.miniatures import lines, write
@@ -91,8 +92,8 @@ def test_a_model_at_chance_is_not_refused(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("0.75", "NaN"), "row 3: score 'NaN' is not a finite number"),
-        (CLEAN.replace("0.75", "").replace("0.25", "inf"), "row 3 and 1 more: score .empty."),
+        (CLEAN.replace("0.75", "inf"), "row 3: score 'inf' is not a finite number"),
+        (CLEAN.replace("0.75", "").replace("0.25", "inf"), "row 6: score 'inf' is not a finite"),
         (CLEAN.replace("0.75", "75%"), "row 3: score '75%' is not a number"),
         (CLEAN.replace("0.75", "0,75"), "row 3: 8 cells"),
         ('score,genuine,group\n"1,234",1,a\n987,0,b\n', "row 2: score '1,234' is ambiguous"),
@@ -132,3 +133,34 @@ def test_scores_are_read_to_the_last_bit(tmp_path_factory, values, marks):
     frame = pd.DataFrame({"score": [0.5, *values] * 2, "genuine": np.repeat([True, False], len(values) + 1)})
     pairs = read(tmp_path_factory.mktemp("scores"), frame.to_csv(sep=marks[0], decimal=marks[1]), by=None)
     pd.testing.assert_frame_equal(pairs, frame, check_exact=True)
+
+
+@pytest.mark.parametrize("cell", ["", "NaN"])
+def test_a_missing_score_is_a_failed_comparison(tmp_path, cell):
+    assert read(tmp_path, CLEAN.replace("0.75", cell))["score"].isna().tolist() == [False, True, False, False, False]
+
+
+def score_matrix(decimals):
+    """Every image of 12 people against every image, itself included, as many tools write it."""
+    a, b = np.mgrid[:36, :36].reshape(2, -1)
+    noise = np.random.default_rng(0).normal(0, 0.05, (36, 36))
+    scores = np.where(a == b, 1, 0.6 * (a // 3 == b // 3) + (noise + noise.T).ravel()).round(decimals)
+    names = {"identity_a": a // 3, "identity_b": b // 3, "path_a": a % 3, "path_b": b % 3}
+    return pd.DataFrame({"score": scores, "genuine": a // 3 == b // 3, "group": a // 18, **names})
+
+
+@pytest.mark.parametrize(
+    ("columns", "decimals", "rows", "counts"),
+    [
+        ([], 1, 630, {"pairs of a photo": 36, "repeated pairs,": 630}),
+        (["path_a", "path_b"], 7, 666, {"genuine pairs with a perfect": 36, "repeated pairs,": 630}),
+        (["path_a", "path_b"], 1, 1296, {"genuine pairs with a perfect": 36}),
+    ],
+    ids=["named images", "fine scores", "coarse scores"],
+)
+def test_self_pairs_and_repeats_are_left_out_where_that_is_certain(tmp_path, columns, decimals, rows, counts):
+    notes = Notes()
+    assert len(read(tmp_path, score_matrix(decimals).drop(columns=columns).to_csv(index=False), notes=notes)) == rows
+    found = notes.table()
+    assert len(found) == len(counts)
+    assert {start: found.loc[found["what"].str.startswith(start), "count"].item() for start in counts} == counts

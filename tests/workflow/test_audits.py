@@ -78,13 +78,12 @@ def planned_after_touching(folder, file):
 
 def test_a_changed_model_or_image_reruns_what_depends_on_it(london):
     downstream = {"stamp", "embed", "explain_verifier", "measure_verification", "measure_frequency"}
-    downstream |= {"measure_tables", "frequency_tables", "figure", "report"}
+    downstream |= {"measure_tables", "frequency_tables", "data_tables", "figure", "report"}
     assert planned_after_touching(london, london / "sface.onnx") == downstream
     assert planned_after_touching(london, london / "wall.jpg") == downstream | {
         "faces",
         "groups",
         "crops",
-        "data_tables",
     }
     assert "Nothing to be done" in run(london, "faceaudit", "run", "out", "-n")
 
@@ -121,9 +120,14 @@ def test_a_real_classifier_on_fairface(real_data, tmp_path):
     labels = pd.read_csv(real_data / "fairface/fairface_label_val.csv")
     predictions = storage.read(tmp_path / "out/work/predictions/gender-v1/fairface.parquet")
     male = storage.matrix(predictions["probabilities"]).argmax(axis=1) == 1
+    # FairFace has one photo twice, under two races.
+    assert "val/567.jpg = val/4209.jpg" in " ".join(table(tmp_path / "out", "notes")["examples"])
+    once = ~labels["file"].isin(["val/567.jpg", "val/4209.jpg"])
+    labels, male = labels[once], male[once]
     peer = MetricFrame(
         metrics=accuracy_score, y_true=labels["gender"] == "Male", y_pred=male, sensitive_features=labels["race"]
     )
+    assert "other set-ups" not in (tmp_path / "out/logs/predict/gender-v1.log").read_text()
     assert accuracy["race"].drop("all").to_dict() == pytest.approx(peer.by_group.to_dict(), abs=1e-12)
     assert "assume independence" in (tmp_path / "out/report.html").read_text()
 
@@ -145,6 +149,7 @@ def test_a_users_function_with_three_classes_reruns_when_its_own_weights_change(
     faces.assign(photo_mood=["Glad", "Glad", "Sad", "Calm"] * 6).to_csv(tmp_path / "moods.csv", index=False)
     (tmp_path / "mine.py").write_text(FUNCTION)
     task = ("--target", "photo_mood", "--classes", "glad,sad,calm", "--by", "gender", "--out", "out")
+    task += ("--audit-anyway", "--detector", "mine.py")  # It always gives one class, and no detector is to be fetched.
     for favourite, expected in (("0", 0.5), ("1", 0.25)):
         (tmp_path / "favourite").write_text(favourite)
         run(tmp_path, "faceaudit", "classify", "moods.csv", "--aligned", "--model", "mine:build", *RAW, *task)

@@ -88,7 +88,8 @@ def test_every_figure_and_card_says_that_it_is_synthetic(clone, results):
 
 
 def test_the_tables_have_the_promised_columns(results):
-    metrics = "model,seed,dataset,by,group,metric,operating_point,value,low,high,errors,total,verdict,note\n"
+    metrics = "model,seed,dataset,by,group,metric,operating_point,value,low,high,errors,total,verdict,note,"
+    metrics += "reference_group,ratio,ratio_low,ratio_high,differs,data_needed\n"
     assert (results / "tables/metrics.csv").read_text().startswith(metrics)
     frequency = "model,seed,dataset,by,group,pairs,band,importance,low,high\n"
     assert (results / "tables/frequency.csv").read_text().startswith(frequency)

@@ -38,6 +38,7 @@ def write_inputs(folder):
 def reduced_study():
     """Only sizes and lengths change. The drawn faces are finished crops, in which a detector has nothing to find."""
     study = full_study() | {"device": "cpu", "threads": 1, "caveat": "Miniatures", "statistics": {"resamples": 100}}
+    study["mirrors"] = {"yunet": "weights"}  # Poor results ask for the detector, and this keeps that off the network.
     for name, entry in study["datasets"].items():
         if name not in ("rfw", "celeba"):
             entry["aligned"] = True

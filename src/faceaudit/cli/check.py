@@ -59,7 +59,8 @@ def check_model(options: dict[str, Any]) -> None:
 
 def _judge(faces: pd.DataFrame, classes: list[str], options: dict[str, Any]) -> Judge:
     if classes:
-        return ClassJudge(class_numbers(faces, column_name(options["target"]), classes, options["faces"]))
+        labels = class_numbers(faces, column_name(options["target"]), classes, options["faces"])
+        return ClassJudge(labels, person_codes(faces))
     judge = PairJudge(person_codes(faces))
     if not len(judge.rows):
         raise UserError(

@@ -8,6 +8,7 @@ from faceaudit.data.dataset import Notes
 from faceaudit.data.paths import posix
 from faceaudit.data.people import codes
 
+_ROUNDING = 1e-6
 _CHANCE_TIES = 0.01  # Equal scores are repeats where chance explains at most this share of them.
 
 
@@ -25,9 +26,9 @@ def without_repeats(pairs: pd.DataFrame, files: list[pd.Series], perfect: float,
         itself = named & (a == b) & pairs["genuine"].to_numpy()
         repeated = named & repeated_pairs(a, b, 2 * model + pairs["genuine"].to_numpy()) & ~itself
     else:
-        itself, repeated = np.zeros(len(pairs), bool), _repeated_scores(pairs, model)
+        itself, repeated = np.zeros(len(pairs), bool), _repeated_scores(pairs, model, perfect)
         genuine = pairs.loc[pairs["genuine"], "score"]
-        flawless = (genuine - perfect).abs() < 1e-6
+        flawless = (genuine - perfect).abs() < _ROUNDING
         if genuine[~flawless].std() > 0:  # They are not mere decisions, such as 1 and 0.
             what = "genuine pairs with a perfect score, kept; path_a and path_b would show if they are one photo"
             notes.add(what, _rows(genuine.index[flawless]))
@@ -51,7 +52,7 @@ def _images(pairs: pd.DataFrame, files: list[pd.Series]) -> list[np.ndarray]:
     return np.split(images, 2)
 
 
-def _repeated_scores(pairs: pd.DataFrame, model: np.ndarray) -> np.ndarray:
+def _repeated_scores(pairs: pd.DataFrame, model: np.ndarray, perfect: float) -> np.ndarray:
     """Mark the rows with the people and the score of an earlier one, unless the scores often tie by chance."""
     repeated, scores = np.zeros(len(pairs), bool), pairs["score"].to_numpy()
     if "identity_a" not in pairs:
@@ -60,7 +61,7 @@ def _repeated_scores(pairs: pd.DataFrame, model: np.ndarray) -> np.ndarray:
     people = max(a.max(), b.max()) + 1
     couples = (model * people + np.minimum(a, b)) * people + np.maximum(a, b)
     for kind in (a == b, a != b):
-        rows = np.flatnonzero(kind & (a >= 0) & (b >= 0) & ~np.isnan(scores))
+        rows = np.flatnonzero(kind & (a >= 0) & (b >= 0) & (np.abs(scores - perfect) >= _ROUNDING))
         _, alike = np.unique(scores[rows], return_counts=True)
         chances = _twos(np.unique(couples[rows], return_counts=True)[1])
         if not chances or not _twos(alike):

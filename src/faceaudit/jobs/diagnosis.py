@@ -10,6 +10,7 @@ import torch
 
 from faceaudit import storage
 from faceaudit.data.pairs import people_in_pairs
+from faceaudit.data.people import person_codes
 from faceaudit.data.sources import local
 from faceaudit.errors import Fault, UserError
 from faceaudit.jobs.job import Job
@@ -58,9 +59,10 @@ def diagnose_classifier(
         labels: Each face's class, or -1 for one that is not audited.
         wrong: Whether each audited face got the wrong class.
     """
-    if pd.Series(wrong).groupby(labels[labels >= 0]).mean().mean() <= ClassJudge.poor:
+    if not ClassJudge.is_poor(pd.Series(wrong).groupby(labels[labels >= 0]).mean().to_numpy()):
         return None
-    return _try_others(job, index, runner, model.preprocessing, ClassJudge(labels), device, job.settings["classes"])
+    judge = ClassJudge(labels, person_codes(job.read("faces", index)))
+    return _try_others(job, index, runner, model.preprocessing, judge, device, job.settings["classes"])
 
 
 def _try_others(
@@ -96,12 +98,13 @@ def _try_others(
     given, cures = trials.cure()
 
     found = f"On a sample of {len(faces)} faces the {judge.measure} is {given.result.error:.0%}"
+    cured = cures and cures[0].result.error <= judge.poor
+    if facts["aligned"] and not detector and not cured and given.result.error > judge.very_poor:
+        return Fault(
+            f"{found}, and without a detector nothing shows that the images are finished crops.",
+            "If they are not, use --no-aligned instead. Give --detector FILE to have that tried.",
+        )
     if not cures:
-        if facts["aligned"] and len(crops) == 1 and given.result.error > judge.very_poor:
-            return Fault(
-                f"{found}, and without a detector nothing shows that the images are finished crops.",
-                "If they are not, use --no-aligned. Give --detector FILE to have that tried.",
-            )
         return None
     best, options = cures[0], []
     changed = {"scaling": best.scaling != trials.scaling, "framing": best.framing != framing}
@@ -115,5 +118,7 @@ def _try_others(
     what = " and ".join(name for name, differs in changed.items() if differs)
     return Fault(
         f"{found}, but {best.result.error:.0%} with another {what}.",
-        f"Use {options[0]}" + "".join(f" (or {other}, which does about as well)" for other in options[1:]) + ".",
+        f"Use {options[0]} instead"
+        + "".join(f" (or {other}, which does about as well)" for other in options[1:])
+        + ".",
     )

@@ -19,7 +19,7 @@ class Result:
 
     Attributes:
         quality: Higher is better. It tells results apart that have the same error rate.
-        merits: How well it did for each person or face, on which two results are compared.
+        merits: How well it did for each person, on which two results are compared.
         order: For a classifier, the class that each output was taken for.
     """
 
@@ -69,16 +69,22 @@ class PairJudge:
 
 
 class ClassJudge:
-    """Judges class scores by the mean probability of the true class, and by the error rate, on balanced classes."""
+    """Judges class scores by the true class's geometric mean probability and the error rate, on balanced classes."""
 
     few, poor, very_poor = 64, 0.2, 0.35
     measure = "error rate"
 
-    def __init__(self, labels: np.ndarray) -> None:
-        """Take each face's class, or -1 for a face that is not to be used."""
+    def __init__(self, labels: np.ndarray, people: np.ndarray) -> None:
+        """Take each face's class, or -1 for a face that is not to be used; and its person, or -1 if unknown."""
         faces = pd.Series(labels).sample(frac=1, random_state=0).loc[lambda codes: codes >= 0]
         self.rows = faces.groupby(faces).cumcount().sort_values(kind="stable").index[:_LABELLED_FACES].to_numpy()
         self._labels = labels[self.rows]
+        self._people = pd.factorize(np.where(people[self.rows] < 0, -1 - self.rows, people[self.rows]))[0]
+
+    @classmethod
+    def is_poor(cls, errors: np.ndarray) -> bool:
+        """Tell whether the classes' error rates put a set-up in doubt. A wrong one often harms a single class."""
+        return bool(errors.max() > cls.poor or errors.max() > max(cls.poor / 2, 2 * errors.min()))
 
     def __call__(self, outputs: np.ndarray, *, reorder: bool) -> Result:
         from scipy.optimize import linear_sum_assignment
@@ -91,9 +97,11 @@ class ClassJudge:
         if reorder and len(labels) >= _FACES_PER_CLASS_TO_REORDER * classes and np.count_nonzero(sizes) > 1:
             confusion = np.bincount(guesses * classes + labels, weights, classes**2).reshape(classes, classes)
             order = linear_sum_assignment(confusion + 1e-6 * np.eye(classes), maximize=True)[1]
-        merits = weights * (order[guesses] == labels)
-        quality = np.mean(weights * probabilities[np.arange(len(labels)), np.argsort(order)[labels]])
-        return Result(float(quality), float(1 - merits.mean()), merits, tuple(order.tolist()))
+        right = weights * (order[guesses] == labels)
+        merits = np.bincount(self._people[: len(labels)], right)
+        true = probabilities[np.arange(len(labels)), np.argsort(order)[labels]]
+        quality = np.exp(np.mean(weights * np.log(true.clip(min=0.01))))  # A plain mean would reward overconfidence.
+        return Result(float(quality), float(1 - right.mean()), merits, tuple(order.tolist()))
 
 
 Judge = PairJudge | ClassJudge
