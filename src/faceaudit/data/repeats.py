@@ -69,7 +69,8 @@ def _repeated_scores(pairs: pd.DataFrame, model: np.ndarray, perfect: float) -> 
         table = pd.DataFrame({"couple": couples[rows], "score": scores[rows]})
         again = table.duplicated().to_numpy()
         # How often scores of different couples tie, with three more ties for what a small file cannot show.
-        ties = (_twos(table["score"][~again].value_counts().to_numpy()) + 3) / max(_twos(np.sum(~again)), 1)
+        ties = _twos(table["score"][~again].value_counts().to_numpy()) / max(_twos(np.sum(~again)), 1)
+        ties += 3 / _twos(np.int64(len(pairs)))
         repeated[rows] = again & (chances * ties < _CHANCE_TIES * again.sum())
     return repeated
 

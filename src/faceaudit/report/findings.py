@@ -74,7 +74,7 @@ def _overall(rows: pd.DataFrame, model: str, statistics: Statistics) -> Iterator
         value = _with_interval(accuracy.value, accuracy.low, accuracy.high)
         verifier = (rows["metric"] == "fmr").any()
         yield Sentence(
-            f"Apart from that threshold, the accuracy that benchmarks report, which picks the best ones, is {value}."
+            f"Benchmark accuracy, which is at the best thresholds and not at that one, is {value}."
             if verifier
             else f"{model} has an accuracy of {value}."
         )
@@ -127,7 +127,7 @@ def _verdicts(rows: pd.DataFrame, lead: str, tolerance: float) -> Iterator[Sente
     if len(differing := [_name(metric, rows) for metric in tested.loc[tested["differs"].astype(bool), "metric"]]):
         yield Sentence(f"{lead}, the groups differ by more than chance in the {listed(differing)}.")
     elif len(tested):
-        yield Sentence(f"{lead}, the groups are not shown to differ at all.")
+        yield Sentence(f"{lead}, no difference between the groups stands out from chance.")
     for row in rows[rows["metric"] == "disparity"].dropna(subset="value").itertuples():
         yield Sentence(
             f"{lead}, male minus female accuracy is {100 * row.value:+.1f} points "
