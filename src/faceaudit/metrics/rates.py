@@ -109,7 +109,7 @@ def correlations(rates: Sequence[Rate]) -> np.ndarray:
 
 
 def lowest_ratio(one: tuple[Any, Any], other: tuple[Any, Any], correlation: Any, unseen: Any) -> Any:
-    """Return the lower confidence limit of one rate over another (Donner and Zou, 2012).
+    """Return the lower confidence limit of one rate over another.
 
     It is the factor for which the lower limit of `one - factor * other`, as in `difference_interval`, is zero.
 
