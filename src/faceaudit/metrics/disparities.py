@@ -136,7 +136,8 @@ def unevenness(measure: Callable[..., np.ndarray], *errors: GroupErrors) -> Find
 
     Noise alone moves rates apart, so the percentiles of the resamples would never include an even model. They give
     the upper limit only. The lower limit is the measure of the most even model, on the line from an even one to the
-    one observed, that would show as much as was observed in 2.5% of samples.
+    one observed, that would show as much as was observed in 2.5% of samples. With two kinds of error, either
+    may also be even while the other is not.
     """
     if any(len(kind.rates) < 2 for kind in errors):
         return Finding(note=_TOO_FEW_GROUPS)
@@ -145,12 +146,18 @@ def unevenness(measure: Callable[..., np.ndarray], *errors: GroupErrors) -> Find
         flawless = [group for kind in errors for group, rate in kind.rates.items() if not rate.value]
         return Finding(note=f"The ratio is undefined, since there are no errors for {_listed(flawless)}.")
     draws = _bounded(measure, *(kind.draws for kind in errors))
-    shown = np.quantile(_bounded(measure, *(kind.simulated for kind in errors)), 0.975, axis=1, method="higher")
-    enough = int(np.append(shown[:-1] >= value, True).argmax())
-    steps = slice(max(enough - 1, 0), enough + 1)
-    low = np.interp(value, shown[steps], _bounded(measure, *(kind.models for kind in errors))[steps])
+    even, line = np.zeros(len(_STEPS), int), np.arange(len(_STEPS))
+    low = value
+    for path in [(line,)] if len(errors) == 1 else [(line, line), (line, even), (even, line)]:
+        kinds = list(zip(errors, path, strict=True))
+        simulated = _bounded(measure, *(kind.simulated[steps] for kind, steps in kinds))
+        shown = np.quantile(simulated, 0.975, axis=1, method="higher")
+        if (enough := shown >= value).any():
+            near = slice(max(int(enough.argmax()) - 1, 0), int(enough.argmax()) + 1)
+            measures = _bounded(measure, *(kind.models[steps] for kind, steps in kinds))
+            low = min(low, float(np.interp(value, shown[near], measures[near])))
     high = np.quantile(draws, 0.975)
-    return Finding(value, min(float(low), value), max(float(high), value), note=left_out(*errors), draws=draws)
+    return Finding(value, low, max(float(high), value), note=left_out(*errors), draws=draws)
 
 
 def accuracy_measures(errors: GroupErrors) -> dict[str, Finding]:
