@@ -87,7 +87,7 @@ def test_a_pair_that_no_band_changes_has_no_importance():
 
 
 @pytest.mark.parametrize(("noise", "precision"), [(1e-6, "bfloat16"), (0.3, "float32"), (float("nan"), "float32")])
-def test_16_bits_are_kept_only_if_a_sample_agrees_with_float32(monkeypatch, noise, precision):
+def test_16_bits_are_kept_only_if_a_small_sample_can_correct_them(monkeypatch, noise, precision):
     def prepare(model, device, asked, passes):
         return lambda pixels: model(pixels) + (0 if asked == "float32" else noise * torch.randn(len(pixels), 16))
 
@@ -97,6 +97,27 @@ def test_16_bits_are_kept_only_if_a_sample_agrees_with_float32(monkeypatch, nois
     found = explain_pairs(model, crops, pairs, Bands(), device=CPU)
     assert found.precision == precision
     np.testing.assert_allclose(found.values.mean(axis=0), plain(model, crops, pairs).mean(axis=0), atol=0.002)
+
+
+def test_16_bits_that_move_the_means_are_corrected_for_each_kind_of_pair(monkeypatch):
+    def prepare(model, device, asked, passes):
+        """Rounded weights are another network. This one is a little less keen on fine detail."""
+        return lambda pixels: model(pixels if asked == "float32" else pixels.lerp(pixels.roll(1, -1), 0.02))
+
+    monkeypatch.setattr(frequency, "half_precision", lambda device: "bfloat16")
+    monkeypatch.setattr(frequency, "prepare", prepare)
+    model, crops = small_model(), crops_of(3000)
+    pairs, genuine = np.arange(3000).reshape(-1, 2), np.arange(1500) % 3 == 0
+    pairs[~genuine, 1] = np.roll(pairs[~genuine, 1], 1)
+    exact = explain_pairs(model, crops, pairs, EXACT, device=CPU).values
+    found = explain_pairs(model, crops, pairs, Bands(), device=CPU, genuine=genuine)
+    monkeypatch.setattr(frequency, "correct", lambda *_: None)
+    uncorrected = explain_pairs(model, crops, pairs, Bands(), device=CPU, genuine=genuine).values
+    assert found.precision == "bfloat16"
+    assert np.abs((uncorrected - exact).mean(axis=0)).max() > 0.003
+    np.testing.assert_allclose(found.values.sum(axis=1), 1, atol=1e-5)
+    for kind in (genuine, ~genuine):
+        assert np.abs((found.values - exact)[kind].mean(axis=0)).max() <= 0.002
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

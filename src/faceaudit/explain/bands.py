@@ -15,7 +15,7 @@ class Bands(Settings):
         distance: How far a frequency lies from zero: Euclidean rings (`l2`) or diamonds (`l1`).
         dc: Whether band 0 also holds the mean brightness.
         corners: Whether the bands go on beyond half the input's side, to the highest frequency.
-        precision: Of the masked passes. `auto` takes 16 bits where they are faster and a sample agrees with float32.
+        precision: Of the masked passes. `auto` takes 16 bits where they are faster, corrected by a float32 sample.
     """
 
     width: PositiveInt = 4

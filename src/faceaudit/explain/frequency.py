@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from faceaudit.explain.bands import Bands
+from faceaudit.explain.correction import PILOT, correct, sample_size
 from faceaudit.explain.masks import band_masks, without_each_band
 from faceaudit.models.base import FaceModel
 from faceaudit.models.inference import distinct, infer
@@ -20,9 +21,8 @@ from faceaudit.models.runtime import Runner, half_precision, prepare
 
 logger = logging.getLogger(__name__)
 
-BUDGET = 0.002
-"""How far 16 bits may move a band's mean importance on the sample."""
-SAMPLE = 64
+# 16 bits are tried from so many images a case on, and given up if the float32 sample would need this share of them.
+_FEWEST_IMAGES, _LARGEST_SAMPLE = 256, 0.5
 
 # From the outputs of the distinct images, each case's rows among them, and the cases' numbers, to the cases' scores.
 _Score = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -43,6 +43,7 @@ def explain_pairs(
     bands: Bands,
     *,
     device: torch.device,
+    genuine: np.ndarray | None = None,
     state: Path | None = None,
 ) -> Importance:
     """How much each band matters to each pair's similarity, when it is removed from both faces.
@@ -52,6 +53,7 @@ def explain_pairs(
     Args:
         crops: uint8 RGB (faces, size, size, 3), usually a memory-mapped store.
         pairs: Rows of `crops`, (pairs, 2).
+        genuine: Which pairs are genuine. Each kind then gets its own correction of 16 bits.
         state: A folder for partial results, from which a killed run goes on.
 
     Returns:
@@ -65,7 +67,8 @@ def explain_pairs(
     def score(outputs: np.ndarray, members: np.ndarray, _: np.ndarray) -> np.ndarray:
         return similarities(outputs, members[:, 0], members[:, 1])
 
-    return _explain(partial(prepare, model, device), score, crops, pairs, bands, device, state)
+    kinds = np.zeros(len(pairs), bool) if genuine is None else genuine
+    return _explain(partial(prepare, model, device), score, crops, pairs, kinds, bands, device, state)
 
 
 def explain_classes(
@@ -91,7 +94,7 @@ def explain_classes(
     def score(outputs: np.ndarray, members: np.ndarray, cases: np.ndarray) -> np.ndarray:
         return log_odds(outputs[members[:, 0]], labels[cases])
 
-    return _explain(runner_at, score, crops, rows[:, None], bands, device, state)
+    return _explain(runner_at, score, crops, rows[:, None], labels, bands, device, state)
 
 
 def _explain(
@@ -99,6 +102,7 @@ def _explain(
     score: _Score,
     crops: np.ndarray,
     members: np.ndarray,
+    kinds: np.ndarray,
     bands: Bands,
     device: torch.device,
     state: Path | None,
@@ -111,12 +115,14 @@ def _explain(
     def runner(precision: str, passes: int) -> Runner:
         return runner_at(precision, passes=passes)
 
-    def importance(cases: np.ndarray, precision: str, passes: int, folder: Path) -> np.ndarray:
+    def importance(cases: np.ndarray, precision: str, part: str) -> np.ndarray:
+        passes = images * views if part == "all" or precision != "float32" else 0
+
         def work(pixels: Tensor) -> Tensor:
             return runner(precision, passes)(without_each_band(pixels, masks).flatten(0, 1)).unflatten(0, (views, -1))
 
         rows, local = distinct(members[cases], len(crops))
-        folder /= f"{precision}-{len(cases)}"
+        folder = (state or Path(temporary)) / f"{precision}-{part}"
         outputs = infer(work, crops, rows, views=views, device=device, folder=folder, title="Masking bands")
         reference = score(outputs(0), local, cases)
         change = np.empty((*reference.shape, len(masks)), dtype=np.float32)
@@ -126,15 +132,32 @@ def _explain(
             change /= change.sum(axis=-1, keepdims=True)
         return change
 
+    def corrected(half: str) -> np.ndarray | None:
+        """Return the importances from 16-bit passes, or None if correcting them would cost more than they save."""
+        order = np.random.default_rng(0).permutation(len(members))
+        strata = [order[kinds[order] == kind] for kind in np.unique(kinds)]
+        most = _LARGEST_SAMPLE * images / members.shape[1]
+        if PILOT * len(strata) > most:
+            return None
+        first = np.concatenate([cases[:PILOT] for cases in strata])
+        ends = np.cumsum([min(len(cases), PILOT) for cases in strata[:-1]], dtype=int)
+        exact, fast = (np.split(importance(first, precision, "pilot"), ends) for precision in ("float32", half))
+        needed = sum(min(sample_size(*both), len(cases)) for cases, *both in zip(strata, exact, fast, strict=True))
+        logger.info("%s needs about %.0f cases in float32 to correct it, and at most %.0f repay", half, needed, most)
+        if needed > most:
+            return None
+        values = importance(np.arange(len(members)), half, "all")
+        for kind, (cases, pilot) in enumerate(zip(strata, exact, strict=True)):
+            own = values[cases]
+            correct(own, pilot, partial(exact_part, cases, kind))
+            values[cases] = own
+        return values
+
+    def exact_part(cases: np.ndarray, kind: int, start: int, stop: int) -> np.ndarray:
+        return importance(cases[start:stop], "float32", f"{kind}-{start}-{stop}")
+
     with TemporaryDirectory() as temporary:
-        folder = state or Path(temporary)
-        precision, passes = "float32", images * views
         half = half_precision(device) if bands.precision == "auto" else None
-        # On fewer images the check would cost more than 16 bits save.
-        if half and images >= 4 * SAMPLE * members.shape[1]:
-            sample = np.random.default_rng(0).choice(len(members), SAMPLE, replace=False)
-            exact, fast = importance(sample, "float32", 0, folder), importance(sample, half, passes, folder)
-            drift = np.abs(np.where(np.isnan(exact), 0, fast - exact).mean(axis=0)).max()
-            precision = half if drift <= BUDGET else "float32"
-            logger.info("%s moves a mean importance by %.4f on a sample; using %s", half, drift, precision)
-        return Importance(importance(np.arange(len(members)), precision, passes, folder), precision)
+        if half and images >= _FEWEST_IMAGES * members.shape[1] and (values := corrected(half)) is not None:
+            return Importance(values, half)
+        return Importance(importance(np.arange(len(members)), "float32", "all"), "float32")

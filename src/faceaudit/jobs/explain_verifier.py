@@ -12,8 +12,9 @@ from faceaudit.storage import vectors
 
 def run(job: Job) -> None:
     model, device, pairs, scored = open_verifier(job, drawn=False)
+    genuine = job.read("pairs")["genuine"].to_numpy()[scored]
     importance = explain_pairs(
-        model, job.store(), pairs, Bands(**job.settings["bands"]), device=device, state=job.state
+        model, job.store(), pairs, Bands(**job.settings["bands"]), device=device, genuine=genuine, state=job.state
     )
     job.facts["precision"] = importance.precision
     frame = pd.DataFrame({"case": np.flatnonzero(scored), "importance": vectors(importance.values)})
