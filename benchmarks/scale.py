@@ -4,7 +4,6 @@ The faces are generated 112 px crops, and the model is a linear map to 512 outpu
 network shows. Memory is the peak of the largest job, without the pages of the memory-mapped crop store.
 """
 
-import io
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from PIL import Image
 from faceaudit.data.synthetic import draw_portrait
 
 SIZES = ((40_000, 1_000_000), (400_000, 10_000_000))
-IMAGES_PER_PERSON, DISTINCT_IMAGES = 4, 4000
+IMAGES_PER_PERSON = 4
 MODEL = """from torch import nn
 def build():
     return nn.Sequential(nn.AvgPool2d(7), nn.Flatten(), nn.Linear(768, 512))
@@ -32,11 +31,7 @@ def write_inputs(folder: Path, faces: int, pairs: int) -> None:
     paths = pd.Series([f"{row // 1000}/{row}.jpg" for row in rows])
     for row, path in enumerate(paths):
         (folder / path).parent.mkdir(exist_ok=True)
-        if row < DISTINCT_IMAGES:
-            Image.fromarray(draw_portrait(person[row], row)).save(jpeg := io.BytesIO(), "JPEG")
-            (folder / path).write_bytes(jpeg.getvalue())
-        else:
-            (folder / path).hardlink_to(folder / paths[row % DISTINCT_IMAGES])
+        Image.fromarray(draw_portrait(person[row], row)).save(folder / path)
     pd.DataFrame({"path": paths, "identity": person, "group": person % 4}).to_csv(folder / "faces.csv", index=False)
     first = np.arange(pairs) % faces
     step = 4 * IMAGES_PER_PERSON * (np.arange(pairs) // faces * 40 + random.integers(1, 40, pairs))

@@ -17,6 +17,7 @@ def main(modules: dict[int, list[str]]) -> NoReturn:
     """Import what all jobs need, then become one server for each listening descriptor."""
     gc.set_threshold(100_000)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the process that started it, which ends it.
     importlib.import_module("faceaudit.jobs.execute")
     *others, own = modules
     own = next((descriptor for descriptor in others if not os.fork()), own)

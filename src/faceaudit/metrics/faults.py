@@ -16,6 +16,7 @@ SETUP = {"model": "str", "problem": "str", "cure": "str", "judged": "bool"}
 # Skill is 0 for a guess and 1 without errors. Below the first limit a model is of no use, and below the second it
 # must be significantly better than a guess.
 _USELESS, _DOUBTFUL = 0.1, 0.2
+_NEARLY_ALL = 0.8  # Above it, even a rate of 100% would be within a tolerance of 25%.
 _CHECK_MODEL = "Check that the weights are the trained ones, and that the labels belong to these images."
 
 
@@ -37,7 +38,7 @@ def verification_fault(findings: Findings, point: str, statistics: Statistics) -
         )
     if _is_chance(2 * auc.value - 1, significant=auc.low > 0.5):
         return Fault(f"The scores tell people apart no better than chance (AUC {auc.value:.2f}).", _CHECK_MODEL)
-    if 1 - fmr - fnmr < _USELESS:
+    if fmr + fnmr > _NEARLY_ALL:
         return Fault(
             f"At its threshold the model accepts {fmr:.0%} of the impostor pairs and rejects {fnmr:.0%} of the "
             "genuine ones.",
@@ -45,7 +46,7 @@ def verification_fault(findings: Findings, point: str, statistics: Statistics) -
             if statistics.threshold is None
             else "Leave out --threshold to fit one, or give it in the scores' units (cosines run from -1 to 1).",
         )
-    if found("fnmr_with_failures").value > 1 - _USELESS:
+    if found("fnmr_with_failures").value > _NEARLY_ALL:
         return Fault(
             "Nearly all genuine pairs failed, so the model rejects nearly everybody.",
             "See tables/failures.csv. If the images are finished crops, use --aligned.",

@@ -125,6 +125,9 @@ class Driver:
         needed = {str(file) for job in jobs if job.name != "report" for file in (*job.input, *job.output)}
         with plain_errors():
             guards.require_inputs(self.plan, needed)
+            trainings = [job for job in jobs if job.name.startswith("train_")]
+            reason = self.workflow.dag.reason
+            guards.protect_trained_models(Path(job.output.curves) for job in trainings if not reason(job).forced)
             guards.claim(Path(self.plan.study.output))
             self._lock()
             whole = set(self.workflow.dag_settings.targets) <= {"all"} and not self.workflow.touch

@@ -4,6 +4,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
 
 from faceaudit.config import CIRCUMSTANCES
@@ -50,6 +51,20 @@ def require_inputs(plan: Plan, needed: set[str]) -> None:
             from faceaudit.data.downloads import download
 
             download(source, mirror=plan.study.mirrors.get(source))
+
+
+def protect_trained_models(records: Iterable[Path]) -> None:
+    """Stop a run that would replace models which another release trained, given each training's file of curves."""
+    for record in filter(Path.exists, records):
+        from faceaudit.storage import read_provenance
+
+        provenance = read_provenance(record)
+        if (release := provenance["versions"]["faceaudit"]) != version("faceaudit"):
+            raise UserError(
+                f"This run would train '{provenance['settings']['model']}' again, and delete what faceaudit {release} "
+                "trained. To keep the trained models, run once with --touch and the settings as they were. To replace "
+                "them, add --forcerun train_verifier train_classifiers."
+            )
 
 
 def remove_leftovers(plan: Plan, products: list[str]) -> None:
