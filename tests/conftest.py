@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ def real_data():
 
 
 def pytest_runtest_setup(item):
+    if torch := sys.modules.get("torch"):  # Random weights must not depend on which tests ran before.
+        torch.manual_seed(int(os.environ.get("FACEAUDIT_TEST_SEED", "0")))
     if item.get_closest_marker("gpu"):
         import torch
 

@@ -48,6 +48,7 @@ def test_a_verdict_that_rests_on_failures_says_so():
     pairs, half = pd.concat([pairs, score_frame([np.nan] * 1000, [], group="a")]), Statistics(threshold=0.5)
     texts = [found.text for found in described([verification_metrics(pairs, ["group"], half)], half)]
     assert any("non-match rate for a is 50.5%" in text and "its failures, and 1.0% without" in text for text in texts)
+    assert texts[-1].startswith("1,000 of 5,000 comparisons by m0 failed")
 
 
 def test_the_chosen_operating_point_is_named():

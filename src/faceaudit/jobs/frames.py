@@ -1,5 +1,6 @@
 """Joining a data set's tables into the frames that the measures take."""
 
+import logging
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from faceaudit.data.dataset import Notes
 from faceaudit.data.labels import columns_of
 from faceaudit.errors import Fault
 from faceaudit.jobs.job import Job
+
+logger = logging.getLogger(__name__)
 
 
 class Frames:
@@ -66,6 +69,8 @@ def recorded_fault(job: Job, model: int) -> Fault | None:
 
 def write_measures(job: Job, tables: Mapping[str, pd.DataFrame], runs: Mapping[str, tuple[str, int | None]]) -> None:
     """Write result tables, whose `model` and `reference` columns hold keys of `runs`, each a model and its seed."""
+    for note in tables["notes"].itertuples() if "notes" in tables else ():
+        logger.warning("%s: %s (%s); see tables/notes.csv", job.settings["dataset"], note.what, f"{note.count:,}")
     names, seeds = ({key: run[part] for key, run in runs.items()} for part in (0, 1))
     for kind, table in tables.items():
         renamed = {column: table[column].map(names) for column in ("model", "reference") if column in table}

@@ -49,6 +49,8 @@ def findings(metrics: pd.DataFrame, band_tests: pd.DataFrame, statistics: Statis
         for by, rows in judged[(judged["by"] != "all") & judged["metric"].isin(_RATES)].groupby("by", sort=False):
             yield _tally(rows, by, len(runs), limit)
     yield from _images(metrics, "failure_to_detect", "gave no face to use", "Verdicts count them as errors.")
+    if metrics.loc[metrics["metric"] == "failure_to_detect", "value"].isna().all():
+        yield from _failed_comparisons(metrics)
     yield from _images(metrics, "several_faces", "show several faces", "The central one that is not tiny was used.")
     for by, tests in band_tests[band_tests["model"].isin(judged["model"])].groupby("by", sort=False):
         yield from _bands(tests, by)
@@ -164,6 +166,15 @@ def _images(metrics: pd.DataFrame, metric: str, what: str, consequence: str) -> 
             for by, groups in own.sort_values("value", ascending=False).groupby("by")
         ]
         yield Sentence(f"{total.errors:,.0f} of {total.total:,.0f} images {what}{''.join(shares)}. {consequence}")
+
+
+def _failed_comparisons(metrics: pd.DataFrame) -> Iterator[Sentence]:
+    for model, rows in metrics[metrics["by"] == "all"].groupby("model", sort=False):
+        totals = rows.groupby("metric")["total"].sum()
+        tried = totals["fmr_with_failures"] + totals["fnmr_with_failures"]
+        if failed := tried - totals["fmr"] - totals["fnmr"]:
+            whose = "" if model == "scores" else f" by {model}"
+            yield Sentence(f"{failed:,.0f} of {tried:,.0f} comparisons{whose} failed. Verdicts count them as rejected.")
 
 
 def _bands(tests: pd.DataFrame, by: str) -> Iterator[Sentence]:
