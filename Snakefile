@@ -20,6 +20,10 @@ onstart:
     driver.start(products.everything())
 
 
+onsuccess:
+    driver.finish()
+
+
 rule all:
     input:
         products.everything(),

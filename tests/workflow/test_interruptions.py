@@ -14,7 +14,7 @@ import yaml
 
 from faceaudit import storage
 from faceaudit.jobs import warm
-from faceaudit.plan.guards import MARKER
+from faceaudit.plan.folder import MARKER
 from tests.workflow.running import BIN, run, small_study, table
 
 KILLS = int(os.environ.get("FACEAUDIT_TEST_KILLS", "1"))

@@ -10,12 +10,12 @@ from typing import Any
 import yaml
 
 from faceaudit.cli import workflow
+from faceaudit.cli.study_file import written
 from faceaudit.config import Model, parse_study
 from faceaudit.data.readers import READERS
 from faceaudit.data.sources import SOURCES
 from faceaudit.errors import UserError
 from faceaudit.models.catalogue import CATALOGUE, resolve
-from faceaudit.plan.guards import claim
 from faceaudit.plan.plan import model_spec
 
 Options = dict[str, Any]
@@ -136,10 +136,9 @@ def _run(study: Options, options: Options) -> None:
             if model.folder != ".":
                 study[task]["models"][name]["revision"] = _revision(model)
     file = options["out"] / "study.yaml"
-    claim(options["out"], [file.name])
-    file.write_text(yaml.safe_dump(study, sort_keys=False))
-    if not workflow.run(file):
-        sys.exit(1)
+    with written(yaml.safe_dump(study, sort_keys=False), parsed, file) as lock:
+        if not workflow.run(file, lock=lock):
+            sys.exit(1)
 
 
 def _given(options: Options, *names: str) -> Options:

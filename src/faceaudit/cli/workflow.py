@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 import yaml
@@ -16,6 +17,7 @@ from tqdm import tqdm
 from faceaudit.config import parse_study
 from faceaudit.errors import EXPLAINED, KILLED, UserError, shortage
 from faceaudit.jobs import warm
+from faceaudit.plan.folder import LOCKED, mark_complete
 from faceaudit.stopping import STOPPED
 
 _PACKAGE = Path(__file__).parents[1]
@@ -35,10 +37,13 @@ def init(folder: Path, study: str) -> Path:
     return target
 
 
-def run(file: Path, options: Sequence[str] = ()) -> bool:
+def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None) -> bool:
     """Run a study in its own folder, and return whether every model got its verdicts.
 
     With `options` Snakemake speaks for itself, and ends the process; without, only the jobs speak.
+
+    Args:
+        lock: The descriptor with which the caller holds the output folder, if it does.
     """
     try:
         values = yaml.safe_load(file.read_bytes())
@@ -56,7 +61,8 @@ def run(file: Path, options: Sequence[str] = ()) -> bool:
     report = file.parent / study.output / "report.html"
     if not report.exists():  # There is work to do, and its libraries can load while Snakemake does.
         warm.start_servers(["faces", "figure"], str(file.parent))
-    _run_quietly([sys.executable, "-m", "snakemake", *arguments], file.parent)
+    _run_quietly([sys.executable, "-m", "snakemake", *arguments], file.parent, lock)
+    mark_complete(report.parent)
     with (report.parent / "tables/setup.csv").open(encoding="utf-8-sig", newline="") as table:
         faults = list(csv.DictReader(table))
     for fault in faults:
@@ -70,11 +76,13 @@ def run(file: Path, options: Sequence[str] = ()) -> bool:
     return not faults or study.statistics.audit_anyway
 
 
-def _run_quietly(command: list[str], folder: Path) -> None:
+def _run_quietly(command: list[str], folder: Path, lock: int | None) -> None:
     said = []
+    # Snakemake shares the lock, which thus lasts as long as either of us.
+    shared: dict[str, Any] = {} if lock is None else {"pass_fds": [lock], "env": os.environ | {LOCKED: "1"}}
     with (
         subprocess.Popen(
-            command, cwd=folder, stdout=2, stderr=subprocess.PIPE, text=True, errors="replace"
+            command, cwd=folder, stdout=2, stderr=subprocess.PIPE, text=True, errors="replace", **shared
         ) as snakemake,
         tqdm(desc="Jobs", unit="job", disable=None, leave=False, position=1) as progress,
     ):

@@ -48,6 +48,13 @@ def onnx_input_size(path: Path) -> int | None:
     return input_size(read_onnx(path, weights=False))
 
 
+def external_files(path: Path) -> set[str]:
+    """Return the names of the files, relative to the model's folder, in which it keeps weights."""
+    graph = read_onnx(path, weights=False).graph
+    tensors = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
+    return {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+
+
 def output_shapes(path: Path) -> dict[str, tuple[int, ...] | None]:
     """Return the shape that each output of a readable file has for one image, or None where that is not fixed."""
     batch = fixed_batch(read_onnx(path, weights=False)) or 1

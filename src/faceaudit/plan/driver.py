@@ -1,7 +1,6 @@
 """The little that the rules need to know of Snakemake itself."""
 
 import atexit
-import fcntl
 import gc
 import hashlib
 import json
@@ -18,7 +17,7 @@ from faceaudit.config import parse_study
 from faceaudit.data.sources import portable
 from faceaudit.errors import UserError
 from faceaudit.jobs import warm
-from faceaudit.plan import guards
+from faceaudit.plan import folder, guards
 from faceaudit.plan.code import code_digest
 from faceaudit.plan.plan import Plan
 from faceaudit.settings import Settings
@@ -128,15 +127,28 @@ class Driver:
             trainings = [job for job in jobs if job.name.startswith("train_")]
             reason = self.workflow.dag.reason
             guards.protect_trained_models(Path(job.output.curves) for job in trainings if not reason(job).forced)
-            guards.claim(Path(self.plan.study.output))
-            self._lock()
+            guards.protect_inputs(self.plan, [*products, *(str(file) for job in jobs for file in job.output)])
+            folder.claim(output := Path(self.plan.study.output))
+            # Some cluster file systems have no locks. There, Snakemake's own must serve.
+            held = os.environ.get(folder.LOCKED) or folder.lock(output) is not None
+            if not held and not self.workflow.execution_settings.lock:
+                raise UserError(f"{output.resolve()} cannot be locked; run Snakemake without --nolock")
             whole = set(self.workflow.dag_settings.targets) <= {"all"} and not self.workflow.touch
             if whole:
                 guards.remove_leftovers(self.plan, products)
             if any(job.name == "report" for job in jobs):  # If this run fails, no outdated report must remain.
+                folder.mark_incomplete(output)
                 Path(self.plan.at.report).unlink(missing_ok=True)
             self._witness.sign(afresh=whole and self.workflow.dag_settings.forceall)
         self._hurry([job.name for job in jobs if job.is_local and job.name not in ("stamp", "all")])
+
+    def finish(self) -> None:
+        """Mark the output folder as whole, if the run that has just succeeded made the report."""
+        if Path(self.plan.at.report).exists() and set(self.workflow.dag_settings.targets) <= {
+            "all",
+            self.plan.at.report,
+        }:
+            folder.mark_complete(Path(self.plan.study.output))
 
     def _hurry(self, local_jobs: list[str]) -> None:
         if len(local_jobs) > 2 and not self.workflow.deployment_settings.deployment_method:
@@ -145,16 +157,3 @@ class Driver:
         limit = self.workflow.scheduling_settings.max_jobs_per_timespan
         if self.workflow.local_exec and limit and (limit.max_jobs, limit.timespan) == (100, 1):
             self.workflow.scheduler.job_rate_limiter = None
-
-    def _lock(self) -> None:
-        """Hold the output folder until this process ends. Unlike Snakemake's lock, this one goes with a killed run."""
-        try:
-            fcntl.flock(os.open(Path(self.plan.study.output, guards.MARKER), os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(
-                f"another run is writing to {Path(self.plan.study.output).resolve()}; wait for it"
-            ) from None
-        except OSError:
-            # Some cluster file systems have no locks. There, Snakemake's own serves.
-            if not self.workflow.execution_settings.lock:
-                raise

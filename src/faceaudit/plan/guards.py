@@ -12,24 +12,6 @@ from faceaudit.errors import UserError
 from faceaudit.files import atomic
 from faceaudit.plan.plan import Plan
 
-MARKER = ".faceaudit"
-"""The file that marks an output folder as ours."""
-
-_WRITTEN = ("report.html", "figures", "tables", "models", "model_cards", "work", "logs")
-
-
-def claim(folder: Path, also: Iterable[str] = ()) -> None:
-    """Mark an output folder as ours, unless somebody else's files have any of the names that we write."""
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file; choose a folder for the results")
-    if not (folder / MARKER).exists():
-        if taken := [name for name in (*also, *_WRITTEN) if (folder / name).exists()]:
-            raise UserError(
-                f"{folder} already holds '{taken[0]}', which faceaudit did not write; choose another folder"
-            )
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / MARKER).touch()
-
 
 def require_inputs(plan: Plan, needed: set[str]) -> None:
     """Stop, listing every input that the planned jobs need and that is missing and cannot be downloaded."""
@@ -51,6 +33,14 @@ def require_inputs(plan: Plan, needed: set[str]) -> None:
             from faceaudit.data.downloads import download
 
             download(source, mirror=plan.study.mirrors.get(source))
+
+
+def protect_inputs(plan: Plan, outputs: Iterable[str]) -> None:
+    """Stop a run that would write over one of its own inputs."""
+    written = {Path(file).resolve() for file in outputs}
+    for item in plan.inputs.values():
+        if item.path and any(map(Path(item.path).resolve().is_relative_to, written)):
+            raise UserError(f"this run would write over {item.path}, {item.what}; move it out of the output folder")
 
 
 def protect_trained_models(records: Iterable[Path]) -> None:

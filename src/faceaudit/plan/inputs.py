@@ -90,11 +90,22 @@ class Input:
         path = Path(self.location)
         if self.reader == "table" and path.is_file():
             yield from (str(path.parent / image) for image in read_dataset("table", path).faces["path"])
+        if path.suffix.lower() == ".onnx" and path.is_file():
+            yield from _external_data(path)
         beyond = outside(self.reader, path) if self.reader in PARTS else []
         for place in (path, *map(Path, map(os.path.relpath, beyond))):
             yield from (
                 _walk(str(place), skip=Path(self.layout.work).parent.resolve()) if place.is_dir() else [str(place)]
             )
+
+
+def _external_data(model: Path) -> list[str]:
+    """Return the files beside an ONNX model that hold its weights. Only a model that may have any is parsed."""
+    if b"location" not in model.read_bytes():
+        return []
+    from faceaudit.models.onnx_graph import external_files
+
+    return [str(model.parent / name) for name in external_files(model)]
 
 
 def _holds_something(path: str) -> bool:
