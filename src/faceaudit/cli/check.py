@@ -86,18 +86,14 @@ def _crops(
 
 
 def _show(ranked: list[Trial], others: list[Trial], given: Framing, classes: list[str], faces: int) -> None:
-    def flags(trial: Trial) -> str:
-        named = [classes[number] for number in trial.result.order]
-        words = [trial.scaling.options] + [trial.framing.options(given)] * (trial.framing != given)
-        return " ".join(words + [f"--classes {','.join(named)}"] * (named != classes))
-
     quality, error = ("True class", "Errors") if classes else ("Separation", "EER")
     click.echo(f"On {faces} faces:\n\n{quality:>10} {error:>7}  {'Scaling':<19}Options")
     for trial in (*ranked, *others):
         if others and trial is others[0]:
             click.echo("\nIn other framings:")
-        click.echo(f"{trial.result.quality:10.3f} {trial.result.error:7.1%}  {trial.scaling.name:<19}{flags(trial)}")
-    click.echo(f"\nBest: {flags(ranked[0])}")
+        options = trial.options(None, given, classes)
+        click.echo(f"{trial.result.quality:10.3f} {trial.result.error:7.1%}  {trial.scaling.name:<19}{options}")
+    click.echo(f"\nBest: {ranked[0].options(None, given, classes)}")
     if not ranked[0].result.error <= 0.25:
         click.echo("Even that works badly. Check the weights, the size and the labels.")
     elif max(trial.result.quality for trial in (*ranked[1:], *others)) > ALMOST_AS_GOOD * ranked[0].result.quality:

@@ -106,19 +106,12 @@ def _try_others(
         )
     if not cures:
         return None
-    best, options = cures[0], []
+    best, (first, *others) = cures[0], [trial.options(trials.scaling, framing, classes) for trial in cures[:2]]
     changed = {"scaling": best.scaling != trials.scaling, "framing": best.framing != framing}
-    changed["order of the classes"] = list(best.result.order) != sorted(best.result.order)
-    for trial in cures[:2]:
-        words = [trial.scaling.options] * (trial.scaling != trials.scaling)
-        words += [trial.framing.options(framing)] * (trial.framing != framing)
-        if list(trial.result.order) != sorted(trial.result.order):
-            words.append(f"--classes {','.join(classes[number] for number in trial.result.order)}")
-        options.append(" ".join(words))
-    what = " and ".join(name for name, differs in changed.items() if differs)
-    return Fault(
-        f"{found}, but {best.result.error:.0%} with another {what}.",
-        f"Use {options[0]} instead"
-        + "".join(f" (or {other}, which does about as well)" for other in options[1:])
-        + ".",
+    what = " and ".join(
+        name for name, differs in (changed | {"order of the classes": best.reordered}).items() if differs
     )
+    cure = f"Use {first} instead{''.join(f' (or {other}, which does about as well)' for other in others)}."
+    if best.result.error > judge.very_poor:
+        cure += " Even that is poor, so check the weights and the labels too."
+    return Fault(f"{found}, but {best.result.error:.0%} with another {what}.", cure)

@@ -1,6 +1,6 @@
 """Trying the usual scalings, channel orders, framings and class orders on a model, to find those that suit it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -54,6 +54,16 @@ class Trial:
     scaling: Scaling
     framing: Framing
     result: Result
+
+    @property
+    def reordered(self) -> bool:
+        return list(self.result.order) != sorted(self.result.order)
+
+    def options(self, scaling: Scaling | None, framing: Framing, classes: Sequence[str]) -> str:
+        """Return the options that lead to this set-up from a given scaling, framing and order of classes."""
+        words = [self.scaling.options] * (self.scaling != scaling)
+        words += [self.framing.options(framing)] * (self.framing != framing)
+        return " ".join(words + [f"--classes {','.join(classes[n] for n in self.result.order)}"] * self.reordered)
 
 
 class Trials:
