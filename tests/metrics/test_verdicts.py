@@ -10,6 +10,7 @@ from faceaudit.metrics import (
     classification_metrics,
     verification_metrics,
 )
+from faceaudit.report.published import FREQUENCY_TABLE_1
 from tests.metrics.frames import counted_frame, listed_frame, prediction_frame, row, score_frame
 
 HALF = Statistics(threshold=0.5)
@@ -153,3 +154,14 @@ def test_a_broken_classifier_gets_no_verdict(faces, words):
     tables = audit_classification({"model": faces}, ["label"])
     assert words in " ".join(tables["setup"].loc[0, ["problem", "cure"]])
     assert tables["metrics"].verdict.isna().all()
+
+
+@pytest.mark.parametrize("model", FREQUENCY_TABLE_1)
+def test_the_frequency_papers_uneven_models_exceed(model):
+    *accuracies, _, _, ser = FREQUENCY_TABLE_1[model]
+    wrong = np.concatenate([np.arange(6000) < round(60 * (100 - accuracy)) for accuracy in accuracies])
+    labels = np.arange(24_000) % 2
+    faces = pd.DataFrame({"label": labels, "prediction": labels ^ wrong, "group": np.arange(24_000) // 6000})
+    worst = row(classification_metrics(faces, ["group"]), "accuracy", str(np.argmin(accuracies)))
+    assert worst.ratio == pytest.approx(ser, abs=0.01) and worst.differs
+    assert worst.verdict == ("exceeds" if ser > 1.5 else "too little data")
