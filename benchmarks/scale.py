@@ -43,10 +43,18 @@ def write_inputs(folder: Path, faces: int, pairs: int) -> None:
 
 def audit(folder: Path) -> tuple[float, float]:
     """Return the seconds that the audit takes, and the most gigabytes that one of its processes holds."""
-    command = "verify faces.csv --pairs pairs.parquet --aligned --model linear:build --color rgb --mean 150 --std 64"
+    command = "verify faces.csv --pairs pairs.parquet --aligned --model linear:build --color rgb --mean 0 --std 255"
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(
-        [Path(sys.executable).with_name("faceaudit"), *command.split(), "--by", "group", "--out", "out"],
+        [
+            Path(sys.executable).with_name("faceaudit"),
+            *command.split(),
+            "--audit-anyway",
+            "--by",
+            "group",
+            "--out",
+            "out",
+        ],
         cwd=folder,
         stdout=subprocess.DEVNULL,
     )

@@ -45,5 +45,3 @@ classification:
           mean: [123.675, 116.28, 103.53]
           std: [58.395, 57.12, 57.375]
         schedule: {optimizer: adamw, learning_rate: 0.001, epochs: 2, drops: [200]}
-
-statistics: {fmr: 0.01}  # 3,000 impostor pairs cannot support a lower rate

@@ -112,6 +112,6 @@ def _try_others(
         name for name, differs in (changed | {"order of the classes": best.reordered}).items() if differs
     )
     cure = f"Use {first} instead{''.join(f' (or {other}, which does about as well)' for other in others)}."
-    if best.result.error > judge.very_poor:
-        cure += " Even that is poor, so check the weights and the labels too."
+    if best.result.error > judge.very_poor:  # Then it more likely reads the background than the face.
+        cure = f"That is poor too ({first}). Check that the weights are whole and trained, and the labels right."
     return Fault(f"{found}, but {best.result.error:.0%} with another {what}.", cure)
