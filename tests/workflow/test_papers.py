@@ -121,7 +121,8 @@ def test_one_setting_runs_whatever_is_available(tmp_path):
     miniatures.write_rfw_bin(checkout(tmp_path) / "data/rfw")
     (tmp_path / "weights").mkdir()
     checkpoints.write_adaface(tmp_path / "weights/adaface_ir50_casia.ckpt", size=32)
-    (tmp_path / "config.yaml").write_text(yaml.safe_dump(reduced_study(), sort_keys=False))
+    study = reduced_study() | {"detector": "Snakefile"}  # Else the poor result of random weights would fetch one.
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     snakemake(tmp_path, "--config", "missing=skip", env={"FACEAUDIT_CACHE": str(tmp_path / "cache")})
     assert list(table(tmp_path / "results", "frequency_table_1")["Model"]) == ["adaface", "adaface"]
     assert "Put it at data/bupt." in (tmp_path / "results/report.html").read_text()
