@@ -62,9 +62,9 @@ def _repeated_scores(pairs: pd.DataFrame, model: np.ndarray, perfect: float) -> 
     couples = (model * people + np.minimum(a, b)) * people + np.maximum(a, b)
     for kind in (a == b, a != b):
         rows = np.flatnonzero(kind & (a >= 0) & (b >= 0) & (np.abs(scores - perfect) >= _ROUNDING))
-        _, alike = np.unique(scores[rows], return_counts=True)
-        chances = _twos(np.unique(couples[rows], return_counts=True)[1])
-        if not chances or not _twos(alike):
+        if len(np.unique(scores[rows])) == len(rows):
+            continue
+        if not (chances := _twos(np.unique(couples[rows], return_counts=True)[1])):
             continue
         table = pd.DataFrame({"couple": couples[rows], "score": scores[rows]})
         again = table.duplicated().to_numpy()

@@ -24,7 +24,7 @@ _MODULES = {
     "tables": ["scipy.special", "scipy.sparse.csgraph"],
     "figures": ["matplotlib.figure", "matplotlib.backends.backend_pdf", "fontTools.subset"],
 }
-# These never come from a server, since they would gain little: no server holds torch.
+# These never come from a server, since no server holds torch.
 _NETWORK_JOBS = ("embed", "predict", "attribute", "explain_", "train_")
 
 

@@ -39,7 +39,8 @@ def protect_inputs(plan: Plan, outputs: Iterable[str]) -> None:
     """Stop a run that would write over one of its own inputs."""
     written = {Path(file).resolve() for file in outputs}
     for item in plan.inputs.values():
-        if item.path and any(map(Path(item.path).resolve().is_relative_to, written)):
+        path = Path(item.path or "").resolve()
+        if item.path and not written.isdisjoint([path, *path.parents]):
             raise UserError(f"this run would write over {item.path}, {item.what}; move it out of the output folder")
 
 
