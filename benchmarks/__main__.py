@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.harness import peak_memory, timed
 from faceaudit.errors import UserError
-from faceaudit.models.runtime import choose_device, half_precision
+from faceaudit.models.inference.runtime import choose_device, half_precision
 
 ON_ANY_DEVICE = ("networks", "frequency", "training")
 ON_THE_CPU = ("alignment", "resampling")

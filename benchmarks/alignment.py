@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Comparison, timed
-from faceaudit.data.crops import write_crops
-from faceaudit.data.sources import cache_path
+from faceaudit.data.fetch.sources import cache_path
+from faceaudit.data.images.crops import write_crops
 
 IMAGES_PER_TURN = 2000
 TEMPLATE = np.array(

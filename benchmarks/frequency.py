@@ -16,15 +16,15 @@ from benchmarks import networks
 from benchmarks.harness import Comparison, timed
 from benchmarks.plain_frequency import Embed, importances
 from benchmarks.sface import name_of, sface_file
-from faceaudit.data.crops import write_crops
+from faceaudit.data.images.crops import write_crops
 from faceaudit.data.readers import read_dataset
 from faceaudit.data.synthetic import draw_portrait
 from faceaudit.explain.bands import Bands
 from faceaudit.explain.frequency import explain_pairs
 from faceaudit.models.base import FaceModel
 from faceaudit.models.catalogue import resolve
+from faceaudit.models.inference.runtime import half_precision
 from faceaudit.models.load import load_model
-from faceaudit.models.runtime import half_precision
 
 PASSES_PER_IMAGE = 15
 KNOWN_ON_LFW = (0.147, 0.226, 0.187, 0.140, 0.098, 0.058, 0.040, 0.024, 0.020, 0.018, 0.013, 0.011, 0.010, 0.010)

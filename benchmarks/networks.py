@@ -12,9 +12,9 @@ from benchmarks.harness import Comparison, timed
 from benchmarks.sface import name_of, sface_file
 from faceaudit.models.base import FaceModel, probe_images
 from faceaudit.models.catalogue import resolve
+from faceaudit.models.inference.allocator import keeping_freed_memory
+from faceaudit.models.inference.runtime import half_precision, prepare
 from faceaudit.models.load import load_model
-from faceaudit.models.memory import keeping_freed_memory
-from faceaudit.models.runtime import half_precision, prepare
 from faceaudit.telemetry import switch_off_telemetry
 
 BUDGET = {"float32": 3e-5, "float16": 1e-2, "bfloat16": 8e-2}

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader, Dataset
 
-from faceaudit.models.lbfc import LocalResponseNorm, Stage
+from faceaudit.models.architectures.lbfc import LocalResponseNorm, Stage
 from faceaudit.training.batches import Batch, Examples
 from faceaudit.training.loop import step_seed
 from faceaudit.training.settings import Schedule

@@ -25,8 +25,8 @@ from benchmarks.harness import Comparison, timed
 from benchmarks.plain_training import SEED, ElasticArcFace, Images, plain_copy, plain_steps, write_images
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.classifier import build_classifier
+from faceaudit.models.inference.allocator import keeping_freed_memory
 from faceaudit.models.load import load_model
-from faceaudit.models.memory import keeping_freed_memory
 from faceaudit.models.spec import ModelSpec
 from faceaudit.training import distributed
 from faceaudit.training.batches import Examples

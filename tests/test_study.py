@@ -10,7 +10,7 @@ from faceaudit import storage
 from faceaudit.config import parse_study
 from faceaudit.data.labels import class_numbers, people_to_train_on
 from faceaudit.errors import UserError
-from faceaudit.models.inference import require_finite
+from faceaudit.models.inference.passes import require_finite
 from faceaudit.plan import inputs
 from faceaudit.plan.layout import Layout
 from tests import miniatures

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
-from faceaudit.data.framing import Crop, Resize
-from faceaudit.data.names import column_name
+from faceaudit.data.fetch.sources import SOURCES
+from faceaudit.data.formats.names import column_name
+from faceaudit.data.images.framing import Crop, Resize
 from faceaudit.data.readers import READERS
-from faceaudit.data.sources import SOURCES
 from faceaudit.errors import UserError
 from faceaudit.explain.bands import Bands
 from faceaudit.metrics.settings import Statistics

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from benchmarks.alignment import TEMPLATE, plain_warp
-from faceaudit.data.align import TEMPLATES, NoFace, align
-from faceaudit.data.landmarks import checked_landmarks
+from faceaudit.data.images.align import TEMPLATES, NoFace, align
+from faceaudit.data.images.landmarks import checked_landmarks
 
 NOISE = np.random.default_rng(0).integers(0, 256, (400, 400, 3), np.uint8)
 

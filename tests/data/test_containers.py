@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceaudit.data.binfile import read_bin
+from faceaudit.data.formats.binfile import read_bin
+from faceaudit.data.formats.recordio import image_records, read_record
 from faceaudit.data.pairs import read_pairs
-from faceaudit.data.recordio import image_records, read_record
 from faceaudit.errors import UserError
 from tests.miniatures import MAGIC, record, write, write_records
 

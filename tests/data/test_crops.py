@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from benchmarks.alignment import TEMPLATE, plain_crops
-from faceaudit.data.crops import write_crops
 from faceaudit.data.dataset import LANDMARKS
+from faceaudit.data.images.crops import write_crops
 
 NOISE = np.random.default_rng(0).integers(0, 256, (150, 140, 3), np.uint8)
 

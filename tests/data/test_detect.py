@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from faceaudit.data.align import TEMPLATES, NoFace, align
-from faceaudit.data.detect import Detector
-from faceaudit.data.images import decode
-from faceaudit.data.sources import SOURCES
-from faceaudit.data.yunet import YuNet
+from faceaudit.data.fetch.sources import SOURCES
+from faceaudit.data.images.align import TEMPLATES, NoFace, align
+from faceaudit.data.images.detect import Detector
+from faceaudit.data.images.pixels import decode
+from faceaudit.data.images.yunet import YuNet
 from faceaudit.errors import UserError
 
 

@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
 
-from faceaudit.data.downloads import RETRIES, download
+from faceaudit.data.fetch.downloads import RETRIES, download
+from faceaudit.data.fetch.sources import SOURCES, cache_path
 from faceaudit.data.readers import read_dataset
-from faceaudit.data.sources import SOURCES, cache_path
 from faceaudit.errors import UserError
 
 MODEL = np.random.default_rng(0).bytes(50_000)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from faceaudit.data.images import UnreadableImage, decode, resample
+from faceaudit.data.images.pixels import UnreadableImage, decode, resample
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (40, 56, 3), np.uint8)
 GREY = COLOUR[..., 0]

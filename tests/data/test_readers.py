@@ -340,5 +340,5 @@ def test_unknown_reader_and_option(tmp_path):
 
 
 def test_planning_needs_no_pandas():
-    code = "import sys, faceaudit.data.readers.layout, faceaudit.data.names; sys.exit('pandas' in sys.modules)"
+    code = "import sys, faceaudit.data.readers.layout, faceaudit.data.formats.names; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from faceaudit.data.dataset import LANDMARKS, encoded_images
 from faceaudit.data.faces import check_groups
-from faceaudit.data.names import column_name
+from faceaudit.data.formats.names import column_name
+from faceaudit.data.formats.tables import read_table
 from faceaudit.data.readers import read_dataset
-from faceaudit.data.tables import read_table
 from faceaudit.errors import UserError
 from tests.miniatures import lines, write
 

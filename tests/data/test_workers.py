@@ -5,11 +5,11 @@ import sys
 import psutil
 import pytest
 
-from faceaudit.data.workers import in_blocks
+from faceaudit.data.images.workers import in_blocks
 
 SLEEPING = """
 import os, time
-from faceaudit.data.workers import in_blocks
+from faceaudit.data.images.workers import in_blocks
 
 def work(rows):
     os.write(1, b"begun\\n")

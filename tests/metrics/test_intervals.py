@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from benchmarks import calibration
 from benchmarks.populations import made_pairs, scored_pairs
 from faceaudit.metrics import Statistics, audit_verification, verification_metrics
-from faceaudit.metrics.resampling import People, Sample
+from faceaudit.metrics.uncertainty.resampling import People, Sample
 from tests.metrics.frames import counted_frame, listed_frame, row, score_frame
 
 HALF = Statistics(threshold=0.5)

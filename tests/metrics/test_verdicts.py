@@ -10,7 +10,7 @@ from faceaudit.metrics import (
     classification_metrics,
     verification_metrics,
 )
-from faceaudit.report.published import FREQUENCY_TABLE_1
+from faceaudit.papers.published import FREQUENCY_TABLE_1
 from tests.metrics.frames import counted_frame, listed_frame, prediction_frame, row, score_frame
 
 HALF = Statistics(threshold=0.5)

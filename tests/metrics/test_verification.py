@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from benchmarks.populations import scored_pairs
 from faceaudit.metrics import Statistics, audit_verification, summarise_accuracies, verification_metrics
-from faceaudit.report.published import FREQUENCY_TABLE_1
+from faceaudit.papers.published import FREQUENCY_TABLE_1
 from tests.metrics.frames import counted_frame, listed_frame, row, score_frame
 
 HALF = Statistics(threshold=0.5)

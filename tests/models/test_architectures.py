@@ -5,10 +5,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from faceaudit.models.architectures.lbfc import LocalResponseNorm, Stage
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import GENDERS, resolve
 from faceaudit.models.classifier import build_classifier
-from faceaudit.models.lbfc import LocalResponseNorm, Stage
 from faceaudit.models.load import load_model
 from faceaudit.models.options import LeviHassnerOptions
 from tests.checkpoints import FAIRFACE_OPTIONS, IRESNET_OPTIONS, VIT_FACE_OPTIONS

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from faceaudit.data.sources import SOURCES
+from faceaudit.data.fetch.sources import SOURCES
 from faceaudit.errors import UserError
 from faceaudit.models.catalogue import ARCHITECTURES, CATALOGUE, known_classes, resolve
 

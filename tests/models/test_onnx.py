@@ -12,14 +12,14 @@ import torch
 from onnx import parser
 
 from faceaudit.errors import UserError
-from faceaudit.models import onnx_network
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import GENDERS, resolve
 from faceaudit.models.classifier import build_classifier
+from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.load import load_model
-from faceaudit.models.onnx_engines import OnnxRuntime, OpenVino
-from faceaudit.models.onnx_graph import onnx_input_size, read_onnx, with_free_batch
-from faceaudit.models.runtime import prepare
+from faceaudit.models.onnx import network as onnx_network
+from faceaudit.models.onnx.engines import OnnxRuntime, OpenVino
+from faceaudit.models.onnx.graph import onnx_input_size, read_onnx, with_free_batch
 from faceaudit.telemetry import switch_off_telemetry
 
 CPU = torch.device("cpu")
@@ -177,8 +177,8 @@ sys.addaudithook(forbid_network)
 sys.meta_path.insert(0, Watch())
 import huggingface_hub.constants as hub
 import torch
-from faceaudit.models.onnx_engines import OnnxRuntime, OpenVino
-from faceaudit.models.onnx_graph import read_onnx
+from faceaudit.models.onnx.engines import OnnxRuntime, OpenVino
+from faceaudit.models.onnx.graph import read_onnx
 
 for engine in (OpenVino, OnnxRuntime):
     engine(read_onnx(sys.argv[1]), torch.Size([3, 4, 4]), torch.device("cpu"), "float32")(torch.ones(1, 3, 4, 4))

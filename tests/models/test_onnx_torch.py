@@ -6,13 +6,13 @@ import torchvision
 from torch import nn
 from torch.nn import functional as F
 
-from faceaudit.models import onnx_network
 from faceaudit.models.base import agree, probe_images
 from faceaudit.models.catalogue import resolve
+from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.load import load_model
-from faceaudit.models.onnx_engines import OnnxRuntime, Torch
-from faceaudit.models.onnx_graph import read_onnx, with_free_batch
-from faceaudit.models.runtime import prepare
+from faceaudit.models.onnx import network as onnx_network
+from faceaudit.models.onnx.engines import OnnxRuntime, Torch
+from faceaudit.models.onnx.graph import read_onnx, with_free_batch
 from tests.models.test_onnx import CPU, GRAPHS, PIXELS, spec_of, write
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]

@@ -5,8 +5,8 @@ from itertools import product
 import pandas as pd
 import pytest
 
-from faceaudit.report.claims import disparity_claims, judge
-from faceaudit.report.disparity_paper import Tables
+from faceaudit.papers.claims import disparity_claims, judge
+from faceaudit.papers.disparity import Tables
 from faceaudit.storage import conform, empty
 
 FAMILIES = {"small": "lbfc", "large": "vit_face"}

@@ -11,8 +11,8 @@ from torch import nn
 
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import resolve
+from faceaudit.models.inference.winograd import WinogradConv2d
 from faceaudit.models.load import load_model
-from faceaudit.models.winograd import WinogradConv2d
 from faceaudit.training import cpu
 
 
@@ -74,7 +74,7 @@ def test_dropout_drops_its_share_independently_and_follows_the_seed(share):
 
 HOLDING = """
 import psutil, torch
-from faceaudit.models.memory import keeping_freed_memory
+from faceaudit.models.inference.allocator import keeping_freed_memory
 
 held = lambda: psutil.Process().memory_info().rss
 before = held()

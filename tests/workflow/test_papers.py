@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from faceaudit.report import published
+from faceaudit.papers import published
 from tests import checkpoints, miniatures
 from tests.workflow.browser import faults
 from tests.workflow.running import CHECKOUT, checkout, jobs, snakemake, table

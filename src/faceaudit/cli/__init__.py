@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from faceaudit.data.framing import Crop, Resize
+from faceaudit.data.images.framing import Crop, Resize
 from faceaudit.errors import UserError, shortage
 from faceaudit.stopping import stop_on_signals
 

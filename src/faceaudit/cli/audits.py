@@ -12,8 +12,8 @@ import yaml
 from faceaudit.cli import workflow
 from faceaudit.cli.study_file import written
 from faceaudit.config import Model, parse_study
+from faceaudit.data.fetch.sources import SOURCES
 from faceaudit.data.readers import READERS
-from faceaudit.data.sources import SOURCES
 from faceaudit.errors import UserError
 from faceaudit.models.catalogue import CATALOGUE, resolve
 from faceaudit.plan.plan import model_spec
@@ -78,7 +78,7 @@ def model_entry(options: Options) -> tuple[str, Options]:
             else {"model": text.removesuffix(spec.weights) + str(weights)}
         )
         if spec.architecture == "onnx" and "size" not in entry:
-            from faceaudit.models.onnx_graph import onnx_input_size
+            from faceaudit.models.onnx.graph import onnx_input_size
 
             entry |= _given({"size": onnx_input_size(weights)}, "size")
     elif text not in CATALOGUE and ":" not in text:

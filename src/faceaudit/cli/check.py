@@ -11,22 +11,22 @@ import pandas as pd
 from faceaudit.cli.audits import faces_entry, model_entry, target
 from faceaudit.config import Model
 from faceaudit.data.dataset import Dataset
-from faceaudit.data.detect import Detector
-from faceaudit.data.downloads import download
+from faceaudit.data.fetch.downloads import download
+from faceaudit.data.formats.names import column_name
+from faceaudit.data.identities import person_codes
+from faceaudit.data.images.detect import Detector
+from faceaudit.data.images.samples import Framing, framed_sample
 from faceaudit.data.labels import class_numbers
-from faceaudit.data.names import column_name
-from faceaudit.data.people import person_codes
 from faceaudit.data.readers import read_dataset
-from faceaudit.data.samples import Framing, framed_sample
 from faceaudit.errors import UserError
 from faceaudit.models.catalogue import CATALOGUE
+from faceaudit.models.diagnosis.judges import ClassJudge, Judge, PairJudge
+from faceaudit.models.diagnosis.shapes import shape_fault
+from faceaudit.models.diagnosis.trial import ALMOST_AS_GOOD, USUAL_SCALINGS, Trial, Trials
 from faceaudit.models.ensemble import Ensemble
-from faceaudit.models.judges import ClassJudge, Judge, PairJudge
+from faceaudit.models.inference.runtime import choose_device, prepare
 from faceaudit.models.load import load_model
-from faceaudit.models.runtime import choose_device, prepare
-from faceaudit.models.shapes import shape_fault
 from faceaudit.models.spec import Preprocessing
-from faceaudit.models.trial import ALMOST_AS_GOOD, USUAL_SCALINGS, Trial, Trials
 from faceaudit.plan.plan import model_spec
 
 

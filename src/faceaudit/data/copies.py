@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.data.dataset import Notes
-from faceaudit.data.people import person_codes
+from faceaudit.data.identities import person_codes
 
 
 @dataclass(frozen=True)

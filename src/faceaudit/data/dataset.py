@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceaudit.data import binfile, recordio
+from faceaudit.data.formats import binfile, recordio
 from faceaudit.errors import UserError
 
 LANDMARKS = [f"_{axis}{point}" for point in range(1, 6) for axis in "xy"]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from faceaudit.data.formats.limits import MAX_GROUPS
+from faceaudit.data.formats.names import no_such_column, quoted
+from faceaudit.data.identities import codes
 from faceaudit.data.labels import columns_of
-from faceaudit.data.limits import MAX_GROUPS
-from faceaudit.data.names import no_such_column, quoted
-from faceaudit.data.people import codes
 from faceaudit.errors import UserError
 
 # Words in a column's name that say whether its value can change between photos of one person.

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.data.copies import repeated_pairs
-from faceaudit.data.limits import MAX_PAIRS
+from faceaudit.data.formats.limits import MAX_PAIRS
+from faceaudit.data.identities import person_codes
 from faceaudit.data.pairs import require_both_kinds
-from faceaudit.data.people import person_codes
 from faceaudit.errors import UserError
 
 FULL_WEIGHT = 5

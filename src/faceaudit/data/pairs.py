@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faceaudit.data import cells
 from faceaudit.data.copies import repeated_pairs
 from faceaudit.data.dataset import Dataset
-from faceaudit.data.limits import MAX_PAIRS
-from faceaudit.data.names import label_key
-from faceaudit.data.pairlists import FOLDS, is_lfw_list, read_lfw_list
-from faceaudit.data.paths import ends_alike, posix
-from faceaudit.data.people import linked, person_codes
-from faceaudit.data.tables import is_text, read_table
+from faceaudit.data.formats import cells
+from faceaudit.data.formats.limits import MAX_PAIRS
+from faceaudit.data.formats.names import label_key
+from faceaudit.data.formats.pairlists import FOLDS, is_lfw_list, read_lfw_list
+from faceaudit.data.formats.paths import ends_alike, posix
+from faceaudit.data.formats.tables import is_text, read_table
+from faceaudit.data.identities import linked, person_codes
 from faceaudit.errors import UserError
 
 _COLUMNS = ("path_a", "path_b", "genuine")

@@ -5,8 +5,8 @@ import pandas as pd
 
 from faceaudit.data.copies import repeated_pairs
 from faceaudit.data.dataset import Notes
-from faceaudit.data.paths import posix
-from faceaudit.data.people import codes
+from faceaudit.data.formats.paths import posix
+from faceaudit.data.identities import codes
 
 _ROUNDING = 1e-6
 _CHANCE_TIES = 0.01  # Equal scores are repeats where chance explains at most this share of them.

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from faceaudit.data import cells
 from faceaudit.data.dataset import Notes
 from faceaudit.data.faces import check_groups, require_attribute, two_sided
+from faceaudit.data.formats import cells
+from faceaudit.data.formats.limits import MAX_PAIRS
+from faceaudit.data.formats.names import quoted
+from faceaudit.data.formats.tables import read_blocks
+from faceaudit.data.identities import codes
 from faceaudit.data.labels import columns_of
-from faceaudit.data.limits import MAX_PAIRS
-from faceaudit.data.names import quoted
 from faceaudit.data.pairs import check_kinds, require_both_kinds
-from faceaudit.data.people import codes
 from faceaudit.data.repeats import without_repeats
-from faceaudit.data.tables import read_blocks
 from faceaudit.errors import UserError
 
 _REQUIRED = ("score", "genuine")

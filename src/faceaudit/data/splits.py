@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.data.faces import require_attribute
-from faceaudit.data.people import codes, linked, person_codes
+from faceaudit.data.identities import codes, linked, person_codes
 from faceaudit.errors import UserError
 
 SPLITS = ("train", "validation", "test")

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from faceaudit.data.align import TEMPLATES
+from faceaudit.data.images.align import TEMPLATES
 
 PLANTED_BANDS = {"Coarse": 1, "Medium": 3, "Fine": 5}
 """Each group, and the band of width 4 that carries its identities."""

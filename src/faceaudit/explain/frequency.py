@@ -15,9 +15,9 @@ from faceaudit.explain.bands import Bands
 from faceaudit.explain.correction import PILOT, correct, sample_size
 from faceaudit.explain.masks import band_masks, without_each_band
 from faceaudit.models.base import FaceModel
-from faceaudit.models.inference import distinct, infer
+from faceaudit.models.inference.passes import distinct, infer
+from faceaudit.models.inference.runtime import Runner, half_precision, prepare
 from faceaudit.models.outputs import log_odds, similarities
-from faceaudit.models.runtime import Runner, half_precision, prepare
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import pandas as pd
 from faceaudit import storage
 from faceaudit.jobs.job import Job
 from faceaudit.jobs.tables import publish
-from faceaudit.report.claims import disparity_claims, frequency_claims
+from faceaudit.papers.claims import disparity_claims, frequency_claims
 
 _FREQUENCY = {"verification": "comparison", **{kind: kind for kind in ("frequency", "band_tests", "band_differences")}}
 

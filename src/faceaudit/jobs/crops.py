@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 from faceaudit import storage
-from faceaudit.data.crops import write_crops
-from faceaudit.data.sources import local
+from faceaudit.data.fetch.sources import local
+from faceaudit.data.images.crops import write_crops
 from faceaudit.errors import UserError
 from faceaudit.jobs.job import Job
 

@@ -9,14 +9,14 @@ import pandas as pd
 import torch
 
 from faceaudit import storage
+from faceaudit.data.fetch.sources import local
+from faceaudit.data.identities import person_codes
 from faceaudit.data.pairs import people_in_pairs
-from faceaudit.data.people import person_codes
-from faceaudit.data.sources import local
 from faceaudit.errors import Fault, UserError
 from faceaudit.jobs.job import Job
 from faceaudit.models.base import FaceModel, Runner
-from faceaudit.models.judges import ClassJudge, Judge, PairJudge, equal_error_rate
-from faceaudit.models.shapes import shape_fault
+from faceaudit.models.diagnosis.judges import ClassJudge, Judge, PairJudge, equal_error_rate
+from faceaudit.models.diagnosis.shapes import shape_fault
 from faceaudit.models.spec import Preprocessing
 
 logger = logging.getLogger(__name__)
@@ -75,10 +75,10 @@ def _try_others(
     classes: Sequence[str] = (),
 ) -> Fault | None:
     """Return a fault if some usual set-up is clearly better on a sample."""
-    from faceaudit.data.detect import Detector
-    from faceaudit.data.downloads import download
-    from faceaudit.data.samples import Framing, framed_sample
-    from faceaudit.models.trial import Trials
+    from faceaudit.data.fetch.downloads import download
+    from faceaudit.data.images.detect import Detector
+    from faceaudit.data.images.samples import Framing, framed_sample
+    from faceaudit.models.diagnosis.trial import Trials
 
     if not len(judge.rows):
         return None

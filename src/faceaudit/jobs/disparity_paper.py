@@ -2,7 +2,7 @@
 
 from faceaudit.jobs.job import Job
 from faceaudit.jobs.tables import publish
-from faceaudit.report.disparity_paper import Tables
+from faceaudit.papers.disparity import Tables
 from faceaudit.storage import read_all
 
 

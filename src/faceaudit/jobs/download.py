@@ -2,7 +2,7 @@
 
 import json
 
-from faceaudit.data.downloads import download
+from faceaudit.data.fetch.downloads import download
 from faceaudit.jobs.job import Job
 
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from faceaudit.jobs.diagnosis import diagnose_verifier
 from faceaudit.jobs.job import Job
 from faceaudit.jobs.verifier import open_verifier
-from faceaudit.models.inference import distinct, infer, require_finite
+from faceaudit.models.inference.passes import distinct, infer, require_finite
+from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.outputs import similarities
-from faceaudit.models.runtime import prepare
 from faceaudit.storage import vectors
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from faceaudit.data.sources import local
+from faceaudit.data.fetch.sources import local
 from faceaudit.errors import EXPLAINED, UserError, shortage
 from faceaudit.jobs.job import Job
 

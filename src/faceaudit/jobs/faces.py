@@ -9,10 +9,10 @@ import pandas as pd
 
 from faceaudit.data.dataset import Dataset
 from faceaudit.data.faces import check_groups
+from faceaudit.data.fetch.sources import portable
 from faceaudit.data.pairing import further_impostors, make_pairs
 from faceaudit.data.pairs import keep_faces, read_pairs, with_folds
 from faceaudit.data.readers import read_dataset
-from faceaudit.data.sources import portable
 from faceaudit.data.splits import balanced_sample
 from faceaudit.jobs.job import Job
 

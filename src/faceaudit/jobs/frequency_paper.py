@@ -2,7 +2,7 @@
 
 from faceaudit.jobs.job import Job
 from faceaudit.jobs.tables import publish
-from faceaudit.report.frequency_paper import table_1
+from faceaudit.papers.frequency import table_1
 
 
 def run(job: Job) -> None:

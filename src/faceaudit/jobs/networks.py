@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from faceaudit.jobs.job import Job
-from faceaudit.models.runtime import choose_device
+from faceaudit.models.inference.runtime import choose_device
 from faceaudit.models.spec import ModelSpec
 
 

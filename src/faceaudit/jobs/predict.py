@@ -10,7 +10,7 @@ from faceaudit.jobs.diagnosis import diagnose_classifier
 from faceaudit.jobs.job import Job
 from faceaudit.metrics.shift import embedding_shift
 from faceaudit.models.base import FaceModel
-from faceaudit.models.inference import infer, require_finite
+from faceaudit.models.inference.passes import infer, require_finite
 from faceaudit.models.outputs import log_probabilities
 from faceaudit.storage import vectors
 

@@ -6,8 +6,8 @@ import pandas as pd
 from faceaudit.metrics.curves import Curve, between
 from faceaudit.metrics.findings import Finding
 from faceaudit.metrics.frames import refuse_rows, split
-from faceaudit.metrics.rates import Rate
-from faceaudit.metrics.resampling import People, Sample, balance
+from faceaudit.metrics.uncertainty.rates import Rate
+from faceaudit.metrics.uncertainty.resampling import People, Sample, balance
 
 FOLDS = 10
 

@@ -34,9 +34,9 @@ from faceaudit.metrics.frames import (
     numbers,
     refuse_rows,
 )
-from faceaudit.metrics.rates import Rate
-from faceaudit.metrics.resampling import People, Sample
 from faceaudit.metrics.settings import DEFAULTS, Statistics
+from faceaudit.metrics.uncertainty.rates import Rate
+from faceaudit.metrics.uncertainty.resampling import People, Sample
 
 _JUDGED = {"accuracy": "faces"}
 

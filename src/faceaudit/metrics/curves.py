@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from faceaudit.metrics.findings import Finding
-from faceaudit.metrics.rates import Rate
-from faceaudit.metrics.resampling import People, Sample, balance
+from faceaudit.metrics.uncertainty.rates import Rate
+from faceaudit.metrics.uncertainty.resampling import People, Sample, balance
 
 _FEW_FALSE_MATCHES = 5
 _DET_POINTS = 150  # from each of the two tails

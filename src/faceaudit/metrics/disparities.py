@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from faceaudit.errors import UserError
 from faceaudit.metrics.findings import Finding
 from faceaudit.metrics.frames import ALL
-from faceaudit.metrics.rates import difference_interval, wilson
 from faceaudit.metrics.settings import Statistics
+from faceaudit.metrics.uncertainty.rates import difference_interval, wilson
 
 _STEPS = np.linspace(0, 1, 9)  # from an even model to the one observed
 _UNBOUNDED = 1e300

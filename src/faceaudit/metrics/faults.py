@@ -9,7 +9,7 @@ from faceaudit.errors import Fault
 from faceaudit.metrics.findings import Finding, Findings, Key, table
 from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.settings import Statistics
-from faceaudit.metrics.verdicts import with_verdicts, without_verdicts
+from faceaudit.metrics.uncertainty.verdicts import with_verdicts, without_verdicts
 
 SETUP = {"model": "str", "problem": "str", "cure": "str", "judged": "bool"}
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.metrics.frames import ALL, Grouping, flags
-from faceaudit.metrics.rates import Rate, difference_interval
-from faceaudit.metrics.resampling import People, Sample
+from faceaudit.metrics.uncertainty.rates import Rate, difference_interval
+from faceaudit.metrics.uncertainty.resampling import People, Sample
 
 _KEY = {"by": "str", "group": "str", "metric": "str", "operating_point": "str"}
 INTERVAL = {"low": "float64", "high": "float64"}

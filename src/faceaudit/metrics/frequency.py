@@ -12,9 +12,9 @@ from scipy.special import ndtri, stdtr, stdtrit
 from faceaudit.errors import UserError
 from faceaudit.metrics.findings import INTERVAL, table
 from faceaudit.metrics.frames import ALL, Grouping, check_frame, check_models, encode, flags, groupings
-from faceaudit.metrics.rates import Z
-from faceaudit.metrics.resampling import Mean, People, Sample, balance, pool
 from faceaudit.metrics.settings import DEFAULTS, Statistics
+from faceaudit.metrics.uncertainty.rates import Z
+from faceaudit.metrics.uncertainty.resampling import Mean, People, Sample, balance, pool
 
 _WHO = {"by": "str", "group": "str"}
 FREQUENCY = {"model": "str", **_WHO, "pairs": "str", "band": "int64", "importance": "float64", **INTERVAL} | {

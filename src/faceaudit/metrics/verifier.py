@@ -38,9 +38,9 @@ from faceaudit.metrics.frames import (
     refuse_rows,
     split,
 )
-from faceaudit.metrics.rates import Rate
-from faceaudit.metrics.resampling import People, pool
 from faceaudit.metrics.settings import Statistics
+from faceaudit.metrics.uncertainty.rates import Rate
+from faceaudit.metrics.uncertainty.resampling import People, pool
 
 _JUDGED = {"fmr": "impostor pairs", "fnmr": "genuine pairs", "accuracy": "pairs of both kinds"}
 _FMRS, _FALSE_MATCHES_FOR_POWER = (0.001, 0.01, 0.1), 30

@@ -51,7 +51,7 @@ GENDERS = ("female", "male")
 
 @dataclass(frozen=True)
 class Entry:
-    """A published model. Its weights are the source of the same name in `faceaudit.data.sources`."""
+    """A published model. Its weights are the source of the same name in `faceaudit.data.fetch.sources`."""
 
     architecture: str
     preprocessing: Preprocessing

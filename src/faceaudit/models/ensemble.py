@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from faceaudit.errors import UserError
 from faceaudit.models.base import FaceModel
 from faceaudit.models.classifier import Classifier
+from faceaudit.models.inference.runtime import Precision, Runner, prepare
 from faceaudit.models.load import load_trained
-from faceaudit.models.runtime import Precision, Runner, prepare
 
 
 class Ensemble:

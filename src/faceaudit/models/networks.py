@@ -8,12 +8,12 @@ from pathlib import Path
 from torch import nn
 
 from faceaudit.errors import UserError
+from faceaudit.models.architectures.iresnet import AdaFaceResNet, IResNet
+from faceaudit.models.architectures.lbfc import LeviHassner
+from faceaudit.models.architectures.vit_face import ViTFace
 from faceaudit.models.catalogue import checked_options
 from faceaudit.models.checkpoints import load_checkpoint, load_weights, read_checkpoint, unwrap
-from faceaudit.models.iresnet import AdaFaceResNet, IResNet
-from faceaudit.models.lbfc import LeviHassner
 from faceaudit.models.spec import ModelSpec
-from faceaudit.models.vit_face import ViTFace
 from faceaudit.telemetry import switch_off_telemetry
 
 
@@ -22,11 +22,11 @@ def build_network(spec: ModelSpec, *, pretrained: bool = True) -> nn.Module:
     name, size, options = spec.architecture, spec.preprocessing.size, checked_options(spec)
     network: nn.Module
     if name == "onnx":
-        from faceaudit.models.onnx_network import OnnxNetwork
+        from faceaudit.models.onnx.network import OnnxNetwork
 
         return OnnxNetwork(_required_weights(spec), size)
     if name == "instructblip":
-        from faceaudit.models.instructblip import InstructBlip
+        from faceaudit.models.architectures.instructblip import InstructBlip
 
         return InstructBlip(_required_weights(spec), options)
     if name.startswith("timm:"):
@@ -34,7 +34,7 @@ def build_network(spec: ModelSpec, *, pretrained: bool = True) -> nn.Module:
     if ":" in name:
         network = _from_function(spec)
     elif name == "fairface_resnet34":
-        from faceaudit.models.fairface import FairFaceResNet
+        from faceaudit.models.architectures.fairface import FairFaceResNet
 
         network = FairFaceResNet(options)
     elif name == "lbfc":

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from faceaudit.data.framing import Crop, Resize
+from faceaudit.data.images.framing import Crop, Resize
 from faceaudit.settings import Settings
 
 

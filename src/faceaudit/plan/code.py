@@ -7,7 +7,7 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
 # Every job imports these, but a new entry in them must not retrain every model.
-_DECLARATIONS = {"faceaudit.schemas", "faceaudit.data.sources"}
+_DECLARATIONS = {"faceaudit.schemas", "faceaudit.data.fetch.sources"}
 
 
 def code_digest(*modules: str) -> str:

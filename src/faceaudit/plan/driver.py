@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from faceaudit.config import parse_study
-from faceaudit.data.sources import portable
+from faceaudit.data.fetch.sources import portable
 from faceaudit.errors import UserError
 from faceaudit.jobs import warm
 from faceaudit.plan import folder, guards

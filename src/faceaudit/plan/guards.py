@@ -30,7 +30,7 @@ def require_inputs(plan: Plan, needed: set[str]) -> None:
     stamps = {item.file for item in absent} | needed & {plan.at.detector.format(dataset=name) for name in plan.datasets}
     for stamp in filter(Path.exists, map(Path, stamps)):
         if source := json.loads(stamp.read_bytes()).get("source"):
-            from faceaudit.data.downloads import download
+            from faceaudit.data.fetch.downloads import download
 
             download(source, mirror=plan.study.mirrors.get(source))
 

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from faceaudit.data.fetch.sources import SOURCES, cache_path
 from faceaudit.data.readers import read_dataset
 from faceaudit.data.readers.layout import PARTS, outside
-from faceaudit.data.sources import SOURCES, cache_path
 from faceaudit.errors import UserError
 from faceaudit.plan.layout import Layout
 
@@ -103,7 +103,7 @@ def _external_data(model: Path) -> list[str]:
     """Return the files beside an ONNX model that hold its weights. Only a model that may have any is parsed."""
     if b"location" not in model.read_bytes():
         return []
-    from faceaudit.models.onnx_graph import external_files
+    from faceaudit.models.onnx.graph import external_files
 
     return [str(model.parent / name) for name in external_files(model)]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from faceaudit.config import DataSet, Model, Study
-from faceaudit.data.sources import SOURCES
+from faceaudit.data.fetch.sources import SOURCES
 from faceaudit.errors import UserError
 from faceaudit.models.catalogue import CATALOGUE, resolve
 from faceaudit.models.spec import ModelSpec

@@ -3,10 +3,10 @@
 from typing import Any
 
 from faceaudit.config import CIRCUMSTANCES
+from faceaudit.papers.published import DISPARITY_TABLE_4
 from faceaudit.plan.figures import plan_figures
 from faceaudit.plan.layout import CLASSIFICATION_TABLES, FREQUENCY_TABLES, VERIFICATION_TABLES
 from faceaudit.plan.plan import Plan
-from faceaudit.report.published import DISPARITY_TABLE_4
 
 Parts = dict[str, list[str]]
 Slice = dict[str, Any]

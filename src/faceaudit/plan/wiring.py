@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from faceaudit.data.sources import cache_path
+from faceaudit.data.fetch.sources import cache_path
 from faceaudit.plan.plan import Plan
 
 Files = dict[str, str | list[str]]

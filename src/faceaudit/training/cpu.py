@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from faceaudit.models.base import with_layers
-from faceaudit.models.winograd import WinogradConv2d, suits_winograd
+from faceaudit.models.inference.winograd import WinogradConv2d, suits_winograd
 
 _VALUES_THAT_REPAY_SEEDING = 100_000
 

@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from faceaudit.files import atomic
 from faceaudit.models.base import FaceModel, as_batch
-from faceaudit.models.memory import keeping_freed_memory
-from faceaudit.models.runtime import half_precision, prepare
+from faceaudit.models.inference.allocator import keeping_freed_memory
+from faceaudit.models.inference.runtime import half_precision, prepare
 from faceaudit.training import distributed
 from faceaudit.training.batches import stream
 from faceaudit.training.settings import Schedule

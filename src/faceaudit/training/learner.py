@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from faceaudit.models.catalogue import ARCHITECTURES
-from faceaudit.models.runtime import half_precision
+from faceaudit.models.inference.runtime import half_precision
 from faceaudit.models.spec import ModelSpec
 from faceaudit.training import cpu, distributed, gpu
 from faceaudit.training.batches import Batch, Examples, network_input

@@ -13,7 +13,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from faceaudit.errors import UserError
-from faceaudit.models.memory import keeping_freed_memory
+from faceaudit.models.inference.allocator import keeping_freed_memory
 from faceaudit.training import distributed
 from faceaudit.training.checkpoint import Checkpoint
 from faceaudit.training.learner import Learner

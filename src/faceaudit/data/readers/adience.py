@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from faceaudit.data.dataset import Dataset, Notes
+from faceaudit.data.formats.tables import read_table
 from faceaudit.data.readers.labels import GENDERS, decoded, published, without_repeats
 from faceaudit.data.readers.layout import Layout
-from faceaudit.data.tables import read_table
 
 _KEY = ["user_id", "face_id", "original_image"]
 _PREFIXES = {"aligned": "landmark_aligned_face", "faces": "coarse_tilt_aligned_face"}

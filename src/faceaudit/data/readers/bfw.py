@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceaudit.data import cells
 from faceaudit.data.dataset import Dataset, Notes
-from faceaudit.data.limits import MAX_PAIRS
+from faceaudit.data.formats import cells
+from faceaudit.data.formats.limits import MAX_PAIRS
+from faceaudit.data.formats.paths import posix
+from faceaudit.data.formats.tables import read_table
 from faceaudit.data.pairs import numbered_pairs
-from faceaudit.data.paths import posix
 from faceaudit.data.readers.labels import GENDERS, decoded, person_of, published, without_repeats
 from faceaudit.data.readers.layout import BFW_SUBGROUPS, Layout, matches
-from faceaudit.data.tables import read_table
 
 _COLUMNS = ("fold", "p1", "p2", "label", "g1", "g2", "e1", "e2")
 _ETHNICITIES = {"a": "Asian", "b": "Black", "i": "Indian", "w": "White"}

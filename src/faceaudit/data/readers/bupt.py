@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faceaudit.data import cells
 from faceaudit.data.dataset import Dataset, Notes
-from faceaudit.data.paths import images_under
+from faceaudit.data.formats import cells
+from faceaudit.data.formats.paths import images_under
+from faceaudit.data.formats.recordio import image_records, read_record
+from faceaudit.data.formats.text import TEXT, read_fields
 from faceaudit.data.readers.labels import decoded, person_of, published
 from faceaudit.data.readers.layout import ETHNICITIES, Layout
-from faceaudit.data.recordio import image_records, read_record
-from faceaudit.data.text import TEXT, read_fields
 from faceaudit.errors import UserError
 
 _GROUPS = {"0": "Caucasian", "1": "Indian", "2": "Asian", "3": "African"}

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceaudit.data import cells
 from faceaudit.data.dataset import LANDMARKS, Dataset, Notes
-from faceaudit.data.names import column_name
+from faceaudit.data.formats import cells
+from faceaudit.data.formats.names import column_name
+from faceaudit.data.formats.tables import read_table
+from faceaudit.data.formats.text import read_fields, read_lines
 from faceaudit.data.readers.labels import decoded, published, without_repeats
 from faceaudit.data.readers.layout import Layout
-from faceaudit.data.tables import read_table
-from faceaudit.data.text import read_fields, read_lines
 from faceaudit.errors import UserError
 
 _IMAGES = "img_align_celeba"

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceaudit.data import cells
 from faceaudit.data.dataset import Dataset, Notes
-from faceaudit.data.paths import posix
+from faceaudit.data.formats import cells
+from faceaudit.data.formats.paths import posix
+from faceaudit.data.formats.tables import read_table
 from faceaudit.data.readers.labels import GENDERS, decoded, published, without_repeats
 from faceaudit.data.readers.layout import Layout
-from faceaudit.data.tables import read_table
 from faceaudit.errors import UserError
 
 _SPLITS = {"train": "train", "val": "validation"}

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from faceaudit.data.dataset import Dataset, Notes
-from faceaudit.data.names import label_key, quoted
-from faceaudit.data.paths import images_under
-from faceaudit.data.text import TEXT
+from faceaudit.data.formats.names import label_key, quoted
+from faceaudit.data.formats.paths import images_under
+from faceaudit.data.formats.text import TEXT
 from faceaudit.errors import UserError
 
 GENDERS = {"f": "female", "female": "female", "m": "male", "male": "male"}

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from faceaudit.data.paths import IMAGE_SUFFIXES, is_visible
+from faceaudit.data.formats.paths import IMAGE_SUFFIXES, is_visible
 from faceaudit.errors import UserError
 
 _DEEPEST = 5

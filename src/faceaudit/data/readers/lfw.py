@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from faceaudit.data.dataset import Dataset, Notes
-from faceaudit.data.pairlists import read_lfw_list, with_listed_images
+from faceaudit.data.formats.pairlists import read_lfw_list, with_listed_images
+from faceaudit.data.formats.paths import images_under
+from faceaudit.data.formats.text import read_lines
 from faceaudit.data.pairs import numbered_pairs
-from faceaudit.data.paths import images_under
 from faceaudit.data.readers.labels import person_of, published
 from faceaudit.data.readers.layout import Folder, Layout
-from faceaudit.data.text import read_lines
 
 
 def read(path: Path) -> Dataset:

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faceaudit.data import cells
-from faceaudit.data.binfile import read_bin
 from faceaudit.data.dataset import LANDMARKS, Dataset, Notes
-from faceaudit.data.pairlists import equal_folds, read_lfw_list, with_listed_images
+from faceaudit.data.formats import cells
+from faceaudit.data.formats.binfile import read_bin
+from faceaudit.data.formats.pairlists import equal_folds, read_lfw_list, with_listed_images
+from faceaudit.data.formats.paths import images_under
+from faceaudit.data.formats.text import read_fields
 from faceaudit.data.pairs import numbered_pairs
-from faceaudit.data.paths import images_under
 from faceaudit.data.readers.labels import person_of, published
 from faceaudit.data.readers.layout import ETHNICITIES, Layout
-from faceaudit.data.text import read_fields
 from faceaudit.errors import UserError
 
 Group = tuple[pd.DataFrame, pd.DataFrame]

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faceaudit.data import cells
 from faceaudit.data.dataset import LANDMARKS, Dataset, Notes
-from faceaudit.data.names import quoted
-from faceaudit.data.paths import as_on_disk, posix
-from faceaudit.data.tables import read_table
-from faceaudit.data.text import TEXT
+from faceaudit.data.formats import cells
+from faceaudit.data.formats.names import quoted
+from faceaudit.data.formats.paths import as_on_disk, posix
+from faceaudit.data.formats.tables import read_table
+from faceaudit.data.formats.text import TEXT
 from faceaudit.errors import UserError
 
 _POINTS = [name.removeprefix("_") for name in LANDMARKS]

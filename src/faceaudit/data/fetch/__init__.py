@@ -1,0 +1,1 @@
+"""Download open data sets and models into the cache."""

@@ -1,0 +1,74 @@
+"""Finding a table's header among the titles, notes and empty rows that people put above it."""
+
+import csv
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from faceaudit.data.formats.limits import MAX_COLUMNS
+from faceaudit.data.formats.names import column_name, no_such_column, quoted
+from faceaudit.errors import UserError
+
+SEARCHED_ROWS = 50
+DELIMITERS = "\t;|,"
+
+
+@dataclass(frozen=True)
+class Header:
+    """A row of column names.
+
+    Attributes:
+        row: Its number, from 1.
+        names: Normalised names, empty for a column without one.
+        found: How many of the required names it has.
+    """
+
+    row: int
+    names: list[str]
+    found: int
+
+    def columns(self, path: Path, required: Sequence[str]) -> dict[str, int]:
+        """The position of each named column, after checking that the required ones are there, once."""
+        named = [name for name in self.names if name]
+        if not named:
+            raise UserError(f"{path} is empty")
+        if len(self.names) > MAX_COLUMNS:
+            raise UserError(f"{path} has {len(self.names):,} columns; the limit is {MAX_COLUMNS:,}")
+        for name in required:
+            if name not in named:
+                others = [other for other in named if other not in required]
+                raise UserError(f"{path}: {no_such_column(name, others)} (the header needs {', '.join(required)})")
+        name, count = Counter(named).most_common(1)[0]
+        if count > 1:
+            raise UserError(f"{path}, row {self.row}: {count} columns are called {quoted(name)}; rename or remove one")
+        return {name: position for position, name in enumerate(self.names) if name}
+
+
+def find_header(rows: Sequence[Sequence[str]], required: Sequence[str]) -> Header:
+    """The row with most of the required names; among equals, the first of the widest."""
+    headers = []
+    for number, row in enumerate(rows, start=1):
+        names = [column_name(cell) for cell in row]
+        headers.append(Header(number, names, len(set(required) & set(names))))
+    return max(headers, key=lambda header: (header.found, _extent(header.names)), default=Header(1, [], 0))
+
+
+def find_delimiter(lines: Sequence[str], required: Sequence[str]) -> str:
+    """The delimiter that reveals the required names; among equals, the least common one that splits most lines."""
+
+    def merit(delimiter: str) -> tuple[int, bool]:
+        rows = split_lines(lines, delimiter)
+        splits_most = 2 * sum(len(row) > 1 for row in rows) > sum(map(bool, rows))
+        return find_header(rows, required).found, splits_most
+
+    return max(DELIMITERS, key=merit)
+
+
+def split_lines(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    """The cells of each line."""
+    return [next(csv.reader([line.strip("\r\n")], delimiter=delimiter, skipinitialspace=True), []) for line in lines]
+
+
+def _extent(names: Sequence[str]) -> int:
+    return max((position for position, name in enumerate(names, start=1) if name), default=0)

@@ -1,0 +1,1 @@
+"""Decode photos, find their faces and cut aligned crops."""

@@ -1,0 +1,54 @@
+"""Five-point alignment: from a photograph and its landmarks to a square crop.
+
+Landmarks are an array (5, 2) of x and y in pixels of the upright image: the eye on the image's left, the other eye,
+the tip of the nose, the left and the right corner of the mouth.
+"""
+
+import cv2
+import numpy as np
+
+from faceaudit.data.images.framing import Crop, Resize
+from faceaudit.data.images.pixels import resample
+
+ARCFACE_SIDE = 112
+_ARCFACE = np.array(
+    [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)]
+)
+# Where the landmarks go, as fractions of the crop's side. `arcface` is insightface's template. `loose` shows a third
+# more each way, with hair and ears. `fairface` is that set's framing (dlib's chip with padding 0.25): the median of
+# YuNet's landmarks on its frontal faces, made symmetric.
+TEMPLATES: dict[Crop, np.ndarray] = {
+    "arcface": _ARCFACE / ARCFACE_SIDE,
+    "loose": 0.5 + 0.75 * (_ARCFACE / ARCFACE_SIDE - 0.5),
+    "fairface": np.array([(0.32, 0.31), (0.68, 0.31), (0.5, 0.505), (0.345, 0.66), (0.655, 0.66)]),
+}
+
+_LARGEST_WARP = 2048
+
+
+class NoFace(Exception):
+    """An image without a face to align. The message is the reason."""
+
+
+def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return the rotation, scale and shift, as a matrix (2, 3), that takes `points` (N, 2) nearest to `targets`.
+
+    This is the least-squares fit of Umeyama (1991), which in the plane is a regression of complex numbers.
+    """
+    source, target = points @ (1, 1j), targets @ (1, 1j)
+    centred = source - source.mean()
+    turn = np.vdot(centred, target) / np.vdot(centred, centred)
+    shift = target.mean() - turn * source.mean()
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+
+def align(image: np.ndarray, landmarks: np.ndarray, crop: Crop, size: int, resize: Resize) -> np.ndarray:
+    """Cut the face out of uint8 (height, width, 3) as (size, size, 3), by a bilinear warp with a black border.
+
+    The warp does not antialias. For `arcface` that is the convention which recognition models are trained on, so it
+    goes straight to 112 pixels. For the others it keeps the face's own scale. `resize` does whatever shrinking remains.
+    """
+    transform = similarity(landmarks, TEMPLATES[crop])
+    own_side = round(1 / np.hypot(*transform[:, 0]))
+    side = max(size, ARCFACE_SIDE if crop == "arcface" else min(own_side, _LARGEST_WARP))
+    return resample(cv2.warpAffine(image, transform * side, (side, side)), size, resize)

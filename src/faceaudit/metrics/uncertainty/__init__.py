@@ -1,0 +1,1 @@
+"""Turn errors into intervals and verdicts, by resampling people."""

@@ -1,0 +1,1 @@
+"""Define the built-in networks."""

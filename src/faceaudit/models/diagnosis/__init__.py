@@ -1,0 +1,1 @@
+"""Find out whether a poor result comes from a model's set-up."""

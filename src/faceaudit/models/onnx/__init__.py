@@ -1,0 +1,1 @@
+"""Read and run ONNX models."""

@@ -1,0 +1,194 @@
+"""The engines that run an ONNX graph: OpenVINO on the CPU, torch on a GPU, and ONNX Runtime on either.
+
+Each takes images in the graph's own layout, returns float32 rows, and raises RuntimeError if it cannot run the graph.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+
+from faceaudit.errors import UserError
+from faceaudit.models.base import as_rows, without_tf32
+from faceaudit.models.onnx import graph as onnx_graph
+from faceaudit.models.onnx.operators import OPERATORS
+from faceaudit.telemetry import switch_off_telemetry
+
+# What an OpenVINO stream takes at once: enough to reuse the weights, little enough to stay in the cache.
+_REQUEST_PIXELS = 4 * 112**2
+_NO_GPU_BUILD = (
+    "torch cannot run this ONNX model, so on a GPU it needs ONNX Runtime's GPU build, for the same CUDA version: run "
+    "`pip uninstall onnxruntime` and then `pip install onnxruntime-gpu`, or set the device to cpu"
+)
+
+
+class OpenVino:
+    """One stream for each of torch's threads, each working on a few images at a time.
+
+    Only the caller's thread enters OpenVINO's bindings: two threads that make the first call at once can deadlock.
+    """
+
+    def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
+        switch_off_telemetry()
+        import openvino
+
+        core, threads = openvino.Core(), torch.get_num_threads()
+        model = core.read_model(graph.SerializeToString())
+        model.reshape([onnx_graph.fixed_batch(graph) or -1, *shape])
+        settings = {
+            "INFERENCE_PRECISION_HINT": {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}[precision],
+            "INFERENCE_NUM_THREADS": threads,
+            "NUM_STREAMS": threads,
+            "ENABLE_CPU_PINNING": False,  # Pinned, jobs on one machine would all sit on its first cores.
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,  # Else activations that meet 8-bit weights are rounded to 8 bits.
+        }
+        compiled = core.compile_model(model, "CPU", settings)
+        self.requests = [compiled.create_infer_request() for _ in range(2 * threads)]  # One runs, and one waits.
+        self.fixed = onnx_graph.fixed_batch(graph)
+        self.batch = max(1, 3 * _REQUEST_PIXELS // shape.numel())
+
+    def __call__(self, x: Tensor) -> Tensor:
+        images = np.ascontiguousarray(x.numpy())
+        # At least two go together, so that a short probe shows whether the graph mixes the images of a batch.
+        step = self.fixed or min(self.batch, max(2, -(-len(images) // len(self.requests))))
+        running: deque[tuple[Any, int]] = deque()
+        rows = []
+
+        def finish_oldest() -> None:
+            request, count = running.popleft()
+            request.wait()
+            rows.append(_as_rows(torch.from_numpy(request.get_output_tensor().data.copy()), count))
+
+        for start, request in zip(range(0, len(images), step), cycle(self.requests)):
+            if len(running) == len(self.requests):
+                finish_oldest()
+            batch = images[start : start + step]
+            request.start_async([batch], share_inputs=True)
+            running.append((request, len(batch)))
+        while running:
+            finish_oldest()
+        return torch.cat(rows)
+
+
+class OnnxRuntime:
+    """A session that reads its input where torch keeps it."""
+
+    def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
+        switch_off_telemetry()
+        import onnxruntime
+
+        self.device = device
+        provider, settings = "CPUExecutionProvider", {}
+        if device.type == "cuda":
+            provider = "CUDAExecutionProvider"
+            settings = {"device_id": device.index or 0, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+        if provider not in onnxruntime.get_available_providers():
+            raise UserError(_NO_GPU_BUILD)
+        input_type = graph.graph.input[0].type.tensor_type.elem_type
+        self.input_type = onnx.helper.tensor_dtype_to_np_dtype(input_type)
+        if precision != "float32" and input_type == onnx.TensorProto.FLOAT:
+            from onnxruntime.transformers.float16 import convert_float_to_float16
+
+            graph = convert_float_to_float16(graph, keep_io_types=True, max_finite_val=65504.0)
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.log_severity_level = 4
+        with _as_runtime_error():
+            self.session = onnxruntime.InferenceSession(
+                graph.SerializeToString(), options, providers=[(provider, settings)], enable_fallback=False
+            )
+        if self.session.get_providers()[0] != provider:
+            raise UserError(_NO_GPU_BUILD)
+        self.input, self.output = graph.graph.input[0].name, graph.graph.output[0].name
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = x.to(getattr(torch, self.input_type.name)).contiguous()
+        if x.is_cuda:
+            torch.cuda.current_stream(x.device).synchronize()  # The session has a stream of its own.
+        place = self.device.type, self.device.index or 0
+        binding = self.session.io_binding()
+        with _as_runtime_error():
+            binding.bind_input(self.input, *place, self.input_type.type, tuple(x.shape), x.data_ptr())
+            binding.bind_output(self.output, "cpu")
+            self.session.run_with_iobinding(binding)
+        return _as_rows(torch.from_numpy(binding.copy_outputs_to_cpu()[0]), len(x)).to(x.device)
+
+
+class Torch:
+    """Runs a graph's nodes one by one, once ONNX Runtime has folded its constants and batch norms."""
+
+    def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
+        folded = _folded(graph).graph
+        if unknown := {node.op_type for node in folded.node} - OPERATORS.keys():
+            raise RuntimeError(f"no torch form of {', '.join(sorted(unknown))}")
+        self.precision = precision
+        self.input, self.output = folded.input[0].name, folded.output[0].name
+        self.constants: dict[str, Any] = {"": None}  # The name of an optional input that is left out.
+        for stored in folded.initializer:
+            value = torch.tensor(onnx.numpy_helper.to_array(stored))
+            # Integers are shapes and axes, which the host needs.
+            self.constants[stored.name] = _channels_last(value.to(device)) if value.is_floating_point() else value
+        self.nodes = [
+            (node, {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute})
+            for node in folded.node
+        ]
+        self.last_user = {name: node.output[0] for node in folded.node for name in node.input if name != self.output}
+
+    def __call__(self, x: Tensor) -> Tensor:
+        values = self.constants | {self.input: _channels_last(x)}
+        halved = torch.autocast(x.device.type, getattr(torch, self.precision), enabled=self.precision != "float32")
+        try:
+            with halved, without_tf32():
+                for node, attributes in self.nodes:
+                    values[node.output[0]] = OPERATORS[node.op_type](
+                        *(values[name] for name in node.input), **attributes
+                    )
+                    for name in set(node.input):
+                        if self.last_user.get(name) == node.output[0]:
+                            del values[name]
+            return _as_rows(values[self.output], len(x))
+        except (TypeError, ValueError, LookupError) as error:
+            raise RuntimeError(f"no torch form of its {node.op_type}: {error}") from error
+
+
+def _folded(graph: onnx.ModelProto) -> onnx.ModelProto:
+    switch_off_telemetry()
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # Quantised weights are constants too.
+    with NamedTemporaryFile(suffix=".onnx") as file, _as_runtime_error():
+        options.optimized_model_filepath = file.name
+        onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+        return onnx.load(file.name)
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
+
+
+def _as_rows(output: Tensor, count: int) -> Tensor:
+    """A model for one image at a time may have squeezed the batch away."""
+    return (output.reshape(1, -1) if count == 1 else as_rows(output, count)).float()
+
+
+@contextmanager
+def _as_runtime_error() -> Iterator[None]:
+    """ONNX Runtime's errors share no base class, and running out of memory has no class of its own."""
+    try:
+        yield
+    except Exception as error:
+        if re.search("Failed to allocate memory|out of memory|ALLOC_FAILED", str(error)):
+            raise torch.OutOfMemoryError(str(error)) from error
+        raise RuntimeError(str(error).splitlines()[0]) from error
