@@ -70,15 +70,17 @@ def test_winograd_and_its_gradients_equal_the_direct_convolution(shape, size):
         assert (ours - direct).norm() < 2e-5 * direct.norm()
 
 
+@pytest.mark.parametrize("capability", ["AVX2", "AVX512", "DEFAULT"])
 @pytest.mark.parametrize("kind", ["iresnet", "other"])
-def test_a_long_job_gets_winograd_with_the_same_results(tmp_path, monkeypatch, kind):
+def test_a_long_job_gets_winograd_only_with_avx2_and_the_same_results(tmp_path, monkeypatch, kind, capability):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     model = resnet(tmp_path, {"width": 32, "blocks": [1, 1, 1, 1], "embedding": 16})
     if kind == "other":
         model = wrapped(nn.Conv2d(3, 96, 4, 4), nn.ReLU(), nn.BatchNorm2d(96), nn.Conv2d(96, 96, 3, padding=1))
     run, calls, forward = prepare(model, CPU, passes=10_000), [], WinogradConv2d.forward
     monkeypatch.setattr(WinogradConv2d, "forward", lambda self, x: calls.append(1) or forward(self, x))
     rows = run(CROPS[:11])
-    assert calls
+    assert bool(calls) == (capability == "AVX2")
     assert error(rows, model(CROPS[:11])) < 1e-5
     assert error(run(CROPS[10:11]), rows[10:]) < 1e-5
 
@@ -102,7 +104,8 @@ class Awkward(nn.Module):
         return (self.norm(x) + x).view(len(x), -1)
 
 
-def test_a_network_that_no_fast_form_suits_still_runs():
+def test_a_network_that_no_fast_form_suits_still_runs(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     model = wrapped(Awkward())
     assert error(prepare(model, CPU, passes=10_000)(CROPS), model(CROPS.contiguous())) < 1e-6
 

@@ -24,7 +24,8 @@ def gradients(network):
     ("name", "size", "options"),
     [("iresnet18", 48, {"width": 24, "blocks": [1, 1, 2, 1]}), ("lbfc", 99, {"residual": True})],
 )
-def test_the_twin_trains_the_network_as_torch_would(name, size, options):
+def test_the_twin_trains_the_network_as_torch_would(monkeypatch, name, size, options):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     torch.manual_seed(0)
     network = load_model(resolve(name, size=size, options=options)).train().to(memory_format=torch.channels_last)
     plain, twin = copy.deepcopy(network), cpu.accelerated(network, torch.float32)

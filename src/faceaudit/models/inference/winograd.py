@@ -80,9 +80,13 @@ class WinogradConv2d(nn.Module):
 
 
 def suits_winograd(module: nn.Module) -> bool:
-    """Whether `module` is a plain convolution that keeps the size of its input, with enough channels."""
+    """Return whether `module` is a plain, size-preserving convolution with enough channels, on a CPU with AVX2.
+
+    With AVX-512, torch's direct convolution is faster. No timing decides, so that results stay reproducible.
+    """
     return (
         type(module) is nn.Conv2d
+        and torch.backends.cpu.get_cpu_capability() == "AVX2"
         and any((module.kernel_size, module.padding) == ((size,) * 2, (size // 2,) * 2) for size in _TILES)
         and (module.stride, module.dilation, module.groups, module.padding_mode) == ((1, 1), (1, 1), 1, "zeros")
         and min(module.in_channels, module.out_channels) >= _FEWEST_CHANNELS
