@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.data.dataset import Notes
-from faceaudit.data.identities import person_codes
+from faceaudit.data.identities import pair_keys, person_codes
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,10 @@ def note_copies(notes: Notes, faces: pd.DataFrame, photos: np.ndarray, copies: C
 
 def repeated_pairs(a: np.ndarray, b: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
     """Return whether each pair of codes has occurred before, in either order and under the same code of `within`."""
-    count = np.int64(max(a.max(initial=0), b.max(initial=0))) + 2
-    keys = (np.minimum(a, b) + 1) * count + np.maximum(a, b) + 1
+    count = int(max(a.max(initial=0), b.max(initial=0))) + 2  # The codes begin at -1.
+    keys = pair_keys(a, b, count)
     if within is not None:
-        keys += within * count**2
+        keys += within * np.int64(count) ** 2
     ordered = np.sort(keys)  # much quicker than hashing, and nearly always enough
     return pd.Series(keys).duplicated().to_numpy() if (ordered[1:] == ordered[:-1]).any() else np.zeros(len(a), bool)
 
@@ -82,10 +82,9 @@ def unsound_pairs(pairs: pd.DataFrame, faces: pd.DataFrame, copies: Copies) -> d
     a, b = (copies.original.astype(np.int32)[pairs[side].to_numpy()] for side in "ab")
     disputed = (a < 0) | (b < 0)
     if len(copies.couples):
-        people = person_codes(faces).astype(np.int64)
-        one, other = people[pairs["a"]], people[pairs["b"]]
-        keys = np.minimum(one, other) * len(faces) + np.maximum(one, other)
-        disputed |= np.isin(keys, copies.couples @ np.array([len(faces), 1]))
+        people = person_codes(faces)
+        keys = pair_keys(people[pairs["a"]], people[pairs["b"]], len(faces))
+        disputed |= np.isin(keys, pair_keys(copies.couples[:, 0], copies.couples[:, 1], len(faces)))
     return {
         "pairs that rest on a photo filed under two people": disputed,
         "pairs of a photo with itself": (a == b) & ~disputed,

@@ -18,6 +18,11 @@ def person_codes(faces: pd.DataFrame) -> np.ndarray:
     return codes(faces["identity"])
 
 
+def pair_keys(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
+    """Return an int64 key for each pair of codes below `count`, the same in either order."""
+    return np.minimum(a, b).astype(np.int64) * count + np.maximum(a, b)
+
+
 def linked(count: int, keys: Sequence[np.ndarray], links: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
     """Number the sets of rows that are joined by sharing a code in any of `keys`, or by `links` between two rows.
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from faceaudit.data.copies import repeated_pairs
 from faceaudit.data.formats.limits import MAX_PAIRS
-from faceaudit.data.identities import person_codes
+from faceaudit.data.identities import pair_keys, person_codes
 from faceaudit.data.pairs import require_both_kinds
 from faceaudit.errors import UserError
 
@@ -64,7 +64,7 @@ def _genuine(people: np.ndarray, random: np.random.Generator) -> np.ndarray:
     number = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
     start, size, count = (np.repeat(values, counts) for values in (sizes.cumsum() - sizes, sizes, counts))
     place = np.where(count < size, number * size // count, number % size)
-    return _keys(rows[start + place], rows[start + (place + 1 + number // size) % size], len(people))
+    return pair_keys(rows[start + place], rows[start + (place + 1 + number // size) % size], len(people))
 
 
 def _impostors(people: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:
@@ -83,7 +83,7 @@ def _impostors(people: np.ndarray, most: int, random: np.random.Generator) -> np
             cells = _sample(len(run) * len(other), share * weight * other_weight, random)
             a, b = run[cells // len(other)], other[cells % len(other)]
             wanted = (people[a] != people[b]) & ((a < b) | (other is not run))
-            keys.append(_keys(a[wanted], b[wanted], len(people)))
+            keys.append(pair_keys(a[wanted], b[wanted], len(people)))
     return np.sort(np.concatenate(keys))
 
 
@@ -94,10 +94,6 @@ def _sample(count: int, chance: float, random: np.random.Generator) -> np.ndarra
     expected = count * chance
     numbers = random.geometric(chance, int(expected + 6 * expected**0.5) + 10).cumsum() - 1
     return numbers[numbers < count]
-
-
-def _keys(a: np.ndarray, b: np.ndarray, faces: int) -> np.ndarray:
-    return np.minimum(a, b).astype(np.int64) * faces + np.maximum(a, b)
 
 
 def _sides(keys: np.ndarray, faces: int) -> tuple[np.ndarray, np.ndarray]:

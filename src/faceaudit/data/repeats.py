@@ -6,7 +6,7 @@ import pandas as pd
 from faceaudit.data.copies import repeated_pairs
 from faceaudit.data.dataset import Notes
 from faceaudit.data.formats.paths import posix
-from faceaudit.data.identities import codes
+from faceaudit.data.identities import codes, pair_keys
 
 _ROUNDING = 1e-6
 _CHANCE_TIES = 0.01  # Equal scores are repeats where chance explains at most this share of them.
@@ -57,9 +57,9 @@ def _repeated_scores(pairs: pd.DataFrame, model: np.ndarray, perfect: float) -> 
     repeated, scores = np.zeros(len(pairs), bool), pairs["score"].to_numpy()
     if "identity_a" not in pairs:
         return repeated
-    a, b = codes(pairs["identity_a"]).astype(np.int64), codes(pairs["identity_b"])
-    people = max(a.max(), b.max()) + 1
-    couples = (model * people + np.minimum(a, b)) * people + np.maximum(a, b)
+    a, b = codes(pairs["identity_a"]), codes(pairs["identity_b"])
+    people = int(max(a.max(), b.max())) + 1
+    couples = model * np.int64(people) ** 2 + pair_keys(a, b, people)
     for kind in (a == b, a != b):
         rows = np.flatnonzero(kind & (a >= 0) & (b >= 0) & (np.abs(scores - perfect) >= _ROUNDING))
         if len(np.unique(scores[rows])) == len(rows):
