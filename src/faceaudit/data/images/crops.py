@@ -69,8 +69,7 @@ def write_crops(
         OSError: If the disk is full.
     """
     read = encoded_images(faces, root)
-    landmarks, layout = supplied_landmarks(faces[[]] if aligned else faces)
-    supplied = np.isfinite(landmarks).all(axis=(1, 2))
+    landmarks, supplied, layout = supplied_landmarks(faces[[]] if aligned else faces)
 
     def cut(row: int) -> tuple[np.ndarray, str, int | None]:
         image = decode(read(row))
@@ -88,9 +87,8 @@ def write_crops(
         for pixels, row in zip(block, rows, strict=True):
             try:
                 pixels[:], repair, count = cut(row)
-                outcomes.append(
-                    _Outcome("ok", "", int.from_bytes(hashlib.sha256(pixels.data).digest()[:7]), repair, count)
-                )
+                digest = int.from_bytes(hashlib.sha256(pixels.data).digest()[:7])
+                outcomes.append(_Outcome("ok", "", digest, repair, count))
             except OSError as error:
                 outcomes.append(_Outcome("unreadable", error.strerror or str(error)))
             except NoFace as error:

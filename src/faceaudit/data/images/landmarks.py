@@ -42,17 +42,17 @@ def checked_landmarks(landmarks: np.ndarray, image: np.ndarray) -> np.ndarray:
     return ordered
 
 
-def supplied_landmarks(faces: pd.DataFrame) -> tuple[np.ndarray, str]:
-    """Return a table's landmarks (faces, 5, 2), NaN where unknown, and how its columns were read if not as named.
+def supplied_landmarks(faces: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, str]:
+    """Return a table's landmarks (faces, 5, 2), which faces have them, and how its columns were read if not as named.
 
     Raises:
         UserError: If the given order fits no face, and two other layouts fit about equally well.
     """
     landmarks = faces.reindex(columns=LANDMARKS).to_numpy(float, na_value=np.nan).reshape(-1, 5, 2)
-    known = landmarks[np.isfinite(landmarks).all(axis=(1, 2))]
-    sample = known[:: len(known) // _SAMPLE + 1]
+    supplied = np.isfinite(landmarks).all(axis=(1, 2))
+    sample = landmarks[supplied][:: supplied.sum() // _SAMPLE + 1]
     if not len(sample) or np.median(_misfit(sample)) <= _WORST_MEDIAN:
-        return landmarks, ""
+        return landmarks, supplied, ""
     given = min(np.median(_misfit(points, upright=True)) for points in (sample, sample[:, _MIRRORED]))
     orders = np.array(list(permutations(range(5))))
     fits = []
@@ -61,13 +61,13 @@ def supplied_landmarks(faces: pd.DataFrame) -> tuple[np.ndarray, str]:
         fits.append((misfits.min(), layout, columns[orders[misfits.argmin()]]))
     (misfit, layout, columns), (runner_up, other, _), *_ = sorted(fits, key=lambda fit: fit[0])
     if misfit > min(_WORST_MEDIAN, given / 2):
-        return landmarks, ""
+        return landmarks, supplied, ""
     if runner_up < 1.1 * misfit:
         raise UserError(
             f"the landmarks fit no face, and could be read as {layout} or as {other}; make x1, y1 to x5, y5 the eyes, "
             "the nose and the mouth's corners, or remove those columns"
         )
-    return landmarks.reshape(-1, 10)[:, columns], layout
+    return landmarks.reshape(-1, 10)[:, columns], supplied, layout
 
 
 def _is_in_order(landmarks: np.ndarray) -> bool:

@@ -52,14 +52,12 @@ def decode(encoded: bytes) -> np.ndarray:
             raise UnreadableImage("the file is truncated")
         ImageOps.exif_transpose(image, in_place=True)
         return _rgb(image)
-    except UnreadableImage:
+    except (UnreadableImage, MemoryError):
         raise
     except Image.DecompressionBombError as error:
         raise UnreadableImage(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"the file is damaged, or none of {', '.join(FORMATS)}") from error
-    except MemoryError:
-        raise
     except Exception as error:  # Pillow's decoders raise a dozen types
         raise UnreadableImage(f"the file is truncated or damaged ({error})") from error
 

@@ -41,8 +41,7 @@ def framed_sample(
 
     A face that gives no crop is black. A framing in which most do is left out, unless it is the given one.
     """
-    read, (landmarks, _) = encoded_images(faces, root), supplied_landmarks(faces)
-    supplied = np.isfinite(landmarks).all(axis=(1, 2))
+    read, (landmarks, supplied, _) = encoded_images(faces, root), supplied_landmarks(faces)
     framings = [given, Framing(None), *map(Framing, TEMPLATES)]
     framings += [Framing(given.crop, redetected=True)] * bool(given.crop and supplied.any())
     crops = {framing: np.zeros((len(faces), size, size, 3), np.uint8) for framing in framings}
@@ -53,12 +52,11 @@ def framed_sample(
             continue
         crops[Framing(None)][row], points = resample(image, size, resize), {}
         with suppress(NoFace):
+            if detector:
+                points[False] = points[True] = detector.subject(image).landmarks
+        with suppress(NoFace):
             if supplied[row]:
                 points[False] = checked_landmarks(landmarks[row], image)
-        with suppress(NoFace):
-            if detector:
-                points[True] = detector.subject(image).landmarks
-                points.setdefault(False, points[True])
         for framing, store in crops.items():
             if framing.crop and framing.redetected in points:
                 store[row] = align(image, points[framing.redetected], framing.crop, size, resize)
