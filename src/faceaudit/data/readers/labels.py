@@ -10,6 +10,7 @@ from faceaudit.data.dataset import Dataset, Notes
 from faceaudit.data.formats.names import label_key, quoted
 from faceaudit.data.formats.paths import images_under
 from faceaudit.data.formats.text import TEXT
+from faceaudit.data.readers.layout import Layout
 from faceaudit.errors import UserError
 
 GENDERS = {"f": "female", "female": "female", "m": "male", "male": "male"}
@@ -39,13 +40,20 @@ def without_repeats(faces: pd.DataFrame, notes: Notes) -> pd.DataFrame:
     return faces.reset_index()
 
 
-def distinct_images(root: Path, notes: Notes) -> pd.DataFrame:
-    """`path` and `name` of the images below `root`, for sets whose file names are unique. Copies are left out."""
+def parse_image_names(layout: Layout, root: Path, pattern: str, example: str, notes: Notes) -> pd.DataFrame:
+    """Return `path`, `name` and the groups of `pattern` for each image below `root`.
+
+    File names must be unique in the data set: copies are left out, as are names that do not match.
+    """
     paths = pd.Series(images_under(root), dtype=TEXT)
     images = pd.DataFrame({"path": paths, "name": paths.str.replace(r"^.*/", "", regex=True)})
     copies = images["name"].duplicated()
     notes.add("copies of an image in another folder, left out", images["path"][copies])
-    return images[~copies]
+    fields = images["name"][~copies].str.extract(pattern).dropna(how="all")
+    if fields.empty:
+        raise layout.lacks(f"images named like {example}")
+    notes.add("images whose name is malformed, left out", images["name"][~copies].drop(fields.index))
+    return images.join(fields, how="inner")
 
 
 def person_of(paths: pd.Series) -> pd.Series:

@@ -82,19 +82,14 @@ class Layout:
         for other in outside(reader, self.path):
             self.folders += _walk(other) if other.is_dir() else [Folder(other.parent, [], [other.name])]
 
-    def files(self, *patterns: str) -> list[Path]:
-        """The files whose names match, whatever their letter case, nearest first."""
-        suffixes = tuple(pattern.rpartition(".")[2].lower() for pattern in patterns)
-        return [
-            folder.path / name
-            for folder in self.folders
-            for name in folder.files
-            if name.lower().endswith(suffixes) and matches(name, patterns)
-        ]
-
     def file(self, *patterns: str) -> Path | None:
-        """The nearest of the `files`."""
-        return next(iter(self.files(*patterns)), None)
+        """Return the nearest file whose name matches, whatever its letter case."""
+        suffixes = tuple(pattern.rpartition(".")[2].lower() for pattern in patterns)
+        for folder in self.folders:
+            for name in folder.files:
+                if name.lower().endswith(suffixes) and matches(name, patterns):
+                    return folder.path / name
+        return None
 
     def required_file(self, *patterns: str) -> Path:
         if (file := self.file(*patterns)) is None:

@@ -40,10 +40,8 @@ def _genders(layout: Layout, notes: Notes) -> dict[str, str]:
     """The gender of each person who is in one list only."""
     people = {}
     for gender in ("female", "male"):
-        lines = pd.Series(
-            [line.strip() for line in read_lines(layout.required_file(f"{gender}_names.txt"))], dtype=object
-        )
-        lines = lines[lines != ""]
+        written = read_lines(layout.required_file(f"{gender}_names.txt"))
+        lines = pd.Series([line.strip() for line in written if line.strip()], dtype=object)
         notes.add("repeated entries in a gender list", lines[lines.duplicated()])
         entries = {line: re.fullmatch(r"(.+)_\d{4}(\.\w+)?", line) for line in lines}
         notes.add("malformed entries in a gender list", [line for line, match in entries.items() if not match])

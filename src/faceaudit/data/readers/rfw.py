@@ -30,10 +30,8 @@ def read(path: Path, form: str | None = None) -> Dataset:
     # The lists lie in folders named after the groups too, but those hold no folders.
     tree = layout.folder(lambda folder: folder.path.name in ETHNICITIES and folder.folders)
     if lists and tree:
-        root, groups = (
-            tree.parent,
-            {name: _tree(layout, tree.parent, name, file, notes) for name, file in lists.items()},
-        )
+        root = tree.parent
+        groups = {name: _tree(layout, root, name, file, notes) for name, file in lists.items()}
     elif bins:
         root = next(iter(bins.values())).parent
         groups = {name: _bin(file, root) for name, file in bins.items()}
@@ -42,15 +40,13 @@ def read(path: Path, form: str | None = None) -> Dataset:
             "images in data/<Group>/<id>" if lists else "txts/<Group>/<Group>_pairs.txt or <Group>_test.bin"
         )
     notes.add("groups whose files are missing", [name for name in ETHNICITIES if name not in groups])
-    starts = np.cumsum([0, *(len(faces) for faces, _ in groups.values())], dtype=np.int32)
-    faces = pd.concat(faces.assign(ethnicity=name) for name, (faces, _) in groups.items())
-    pairs = pd.concat(
-        (
-            pairs.assign(a=pairs["a"] + start, b=pairs["b"] + start)
-            for (_, pairs), start in zip(groups.values(), starts, strict=False)
-        ),
-        ignore_index=True,
-    )
+    tables: list[pd.DataFrame] = []
+    shifted = []
+    for name, (faces, pairs) in groups.items():
+        start = sum(map(len, tables))
+        tables.append(faces.assign(ethnicity=name))
+        shifted.append(pairs.assign(a=pairs["a"] + start, b=pairs["b"] + start))
+    faces, pairs = pd.concat(tables), pd.concat(shifted, ignore_index=True)
     return published(faces, root, notes, pairs=pairs, aligned="_file" in faces)
 
 

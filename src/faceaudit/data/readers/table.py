@@ -34,11 +34,10 @@ def read(path: Path) -> Dataset:
     for name in table.columns.drop(_POINTS if landmarks else []):
         written = table[name]
         faces[name] = cells.respelt([written])[0].astype(TEXT)
-        notes.add(f"faces with no {name} label", faces["path"][faces[name].isna()])
-        if faces[name].nunique() < written[faces[name].notna()].nunique():
-            notes.add(
-                f"{name} labels read as another spelling", written[faces[name].notna() & (written != faces[name])]
-            )
+        labelled = faces[name].notna()
+        notes.add(f"faces with no {name} label", faces["path"][~labelled])
+        if faces[name].nunique() < written[labelled].nunique():
+            notes.add(f"{name} labels read as another spelling", written[labelled & (written != faces[name])])
     faces = _without_repeats(faces.assign(**landmarks), path, notes)
     return Dataset(faces.reset_index(drop=True), root, notes=notes.table())
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from faceaudit.data.dataset import Dataset, Notes
-from faceaudit.data.readers.labels import decoded, distinct_images, published
+from faceaudit.data.readers.labels import decoded, parse_image_names, published
 from faceaudit.data.readers.layout import Layout
 
 # With a field missing, nobody can tell whether the other is the gender or the race.
@@ -19,26 +19,20 @@ def read(path: Path) -> Dataset:
     copies repeat them in other folders, and else all below `path`."""
     layout, notes = Layout(path, "utkface"), Notes()
     root = layout.folder(lambda folder: folder.path.name == "UTKFace" and folder.has_images()) or layout.path
-    images = distinct_images(root, notes)
-    fields = images["name"].str.extract(_NAME)
-    named = fields["age"].notna()
-    if not named.any():
-        raise layout.lacks("images named like 25_0_1_20170116174525125.jpg.chip.jpg")
-    notes.add("images whose name is malformed, left out", images["name"][~named])
+    images = parse_image_names(layout, root, _NAME, "25_0_1_20170116174525125.jpg.chip.jpg", notes)
     # The cropped and the uncropped edition show the same photos.
     cropped = images["name"].str.contains(".chip.", regex=False)
-    if aligned := bool((named & cropped).any()):
-        notes.add("uncropped images beside the cropped edition, left out", images["name"][named & ~cropped])
-        named &= cropped
-    images, fields = images[named], fields[named]
-    notes.add("names that lack a field", images["name"][fields["gender"].isna()])
+    if aligned := bool(cropped.any()):
+        notes.add("uncropped images beside the cropped edition, left out", images["name"][~cropped])
+        images = images[cropped]
+    notes.add("names that lack a field", images["name"][images["gender"].isna()])
     faces = pd.DataFrame(
         {
             "path": images["path"],
-            "gender": decoded(fields["gender"], _GENDERS, "gender", notes),
-            "race": decoded(fields["race"], _RACES, "race", notes),
-            "age": fields["age"],
-            "age_band": fields["age"].map(_age_band),
+            "gender": decoded(images["gender"], _GENDERS, "gender", notes),
+            "race": decoded(images["race"], _RACES, "race", notes),
+            "age": images["age"],
+            "age_band": images["age"].map(_age_band),
         }
     )
     return published(faces, root, notes, aligned=aligned)
