@@ -11,6 +11,8 @@ from typing import Literal
 
 from faceaudit.errors import UserError
 
+Use = Literal["keep", "unpack", "fairface-train", "fairface-val"]
+
 
 @dataclass(frozen=True)
 class Remote:
@@ -25,7 +27,7 @@ class Remote:
     name: str
     url: str
     checksum: str
-    use: Literal["keep", "unpack", "fairface-train", "fairface-val"] = "keep"
+    use: Use = "keep"
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,11 @@ class Source:
         return [remote.use for remote in self.files] == ["keep"]
 
 
+def _remote(url: str, checksum: str, use: Use = "keep") -> Remote:
+    """Return a file that is named as its address ends."""
+    return Remote(url.rpartition("/")[2], url, checksum, use)
+
+
 _CACHE = "<faceaudit cache>/"
 _HUB = "https://huggingface.co"
 _FAIRFACE = f"{_HUB}/datasets/HuggingFaceM4/FairFace/resolve/54d573cdb8b5af490ba8da9da2799628f6e5c496/0.25"
@@ -77,20 +84,13 @@ SOURCES: dict[str, Source] = {
     "yunet": Source(
         "YuNet face detector",
         f"Get yunet_n_dynamic.onnx from {_YUNET} (Apache-2.0).",
-        (
-            Remote(
-                "yunet_n_dynamic.onnx",
-                _YUNET,
-                "sha256:104ee26c71d5c270ce79a6b3dced91c91013260d29a6bf18f9296c5b8c4c2b12",
-            ),
-        ),
+        (_remote(_YUNET, "sha256:104ee26c71d5c270ce79a6b3dced91c91013260d29a6bf18f9296c5b8c4c2b12"),),
     ),
     "sface": Source(
         "SFace",
         f"Get face_recognition_sface_2021dec.onnx from {_HUB}/opencv/face_recognition_sface (OpenCV Zoo; Apache-2.0).",
         (
-            Remote(
-                "face_recognition_sface_2021dec.onnx",
+            _remote(
                 f"{_HUB}/opencv/face_recognition_sface/resolve/3d7082438a6e4551e840c9b2bb60b71e8da4b524"
                 "/face_recognition_sface_2021dec.onnx",
                 "sha256:0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
@@ -124,13 +124,11 @@ SOURCES: dict[str, Source] = {
                 "https://ndownloader.figshare.com/files/5976006",
                 "sha256:ea42330c62c92989f9d7c03237ed5d591365e89b3e649747777b70e692dc1592",
             ),
-            Remote(
-                "female_names.txt",
+            _remote(
                 f"{_LFW_GENDER}/female_names.txt",
                 "sha256:4e70a3d901e2ebe6a93b2e706376020c4d50e4ea972868061fd79fd1076b0465",
             ),
-            Remote(
-                "male_names.txt",
+            _remote(
                 f"{_LFW_GENDER}/male_names.txt",
                 "sha256:2abf7a487ff94869a125cb03c71431139fb64f5aac5cb33f061bb95516f92db3",
             ),
@@ -141,20 +139,17 @@ SOURCES: dict[str, Source] = {
         "Get the images with padding 0.25 and both label files through https://github.com/dchen236/FairFace, so that "
         "one folder holds train/, val/, fairface_label_train.csv and fairface_label_val.csv. CC BY 4.0.",
         (
-            Remote(
-                "train-00000-of-00002-d405faba4f4b9b85.parquet",
+            _remote(
                 f"{_FAIRFACE}/train-00000-of-00002-d405faba4f4b9b85.parquet",
                 "sha256:acebfc4a735050d0ee618b3c690ad91e1b11bcc25151f398f06990bc15e99d06",
                 "fairface-train",
             ),
-            Remote(
-                "train-00001-of-00002-dd3cb68164727418.parquet",
+            _remote(
                 f"{_FAIRFACE}/train-00001-of-00002-dd3cb68164727418.parquet",
                 "sha256:e8ec1fb27f0745c166b218708bf4923811cd41d85cb998f09f8f624b0eb40326",
                 "fairface-train",
             ),
-            Remote(
-                "validation-00000-of-00001-951dbd63c8724ee1.parquet",
+            _remote(
                 f"{_FAIRFACE}/validation-00000-of-00001-951dbd63c8724ee1.parquet",
                 "sha256:d0cfac2888356b3d3fa3d837bc30961d8c860934e4c5df862e8cb87812bfa137",
                 "fairface-val",
@@ -166,8 +161,7 @@ SOURCES: dict[str, Source] = {
         "Unpack the aligned and cropped faces, UTKFace.tar.gz; see https://github.com/aicip/UTKFace. For "
         "non-commercial research only, whatever a mirror's licence tag says.",
         (
-            Remote(
-                "UTKFace.tar.gz",
+            _remote(
                 f"{_HUB}/datasets/py97/UTKFace-Cropped/resolve/e80f21fb21fa3631380c3cb634b79be3ac2f4cba/UTKFace.tar.gz",
                 "sha256:2c0655397b498e81b82d685ee74bee8c2e4364a5897caf3afec6ea48929024a7",
                 "unpack",
