@@ -11,8 +11,6 @@ from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.verdicts import with_verdicts, without_verdicts
 
-SETUP = {"model": "str", "problem": "str", "cure": "str", "judged": "bool"}
-
 # Skill is 0 for a guess and 1 without errors. Below the first limit a model is of no use, and below the second it
 # must be significantly better than a guess.
 _USELESS, _DOUBTFUL = 0.1, 0.2
@@ -84,4 +82,4 @@ def concluded(findings: Findings, judged: Mapping[str, str], fault: Fault | None
 
 def setup_table(faults: Mapping[str, Fault | None], statistics: Statistics) -> pd.DataFrame:
     """Return one row for each model whose set-up is broken."""
-    return table([(str(model), *fault, statistics.audit_anyway) for model, fault in faults.items() if fault], SETUP)
+    return table([(str(model), *fault, statistics.audit_anyway) for model, fault in faults.items() if fault], "setup")

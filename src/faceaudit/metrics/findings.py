@@ -11,14 +11,10 @@ import pandas as pd
 from faceaudit.metrics.frames import ALL, Grouping, flags
 from faceaudit.metrics.uncertainty.rates import Rate, difference_interval
 from faceaudit.metrics.uncertainty.resampling import People, Sample
+from faceaudit.schemas import SCHEMAS
 
-_KEY = {"by": "str", "group": "str", "metric": "str", "operating_point": "str"}
-INTERVAL = {"low": "float64", "high": "float64"}
-COUNTS = {"errors": "Int64", "total": "Int64"}
-_RATIO = {"reference_group": "str", "ratio": "float64", "ratio_low": "float64", "ratio_high": "float64"}
-METRICS = {"model": "str", **_KEY, "value": "float64", **INTERVAL, **COUNTS, "verdict": "str", "note": "str"}
-METRICS |= {**_RATIO, "differs": "boolean", "data_needed": "float64"}
-COMPARISON = {"model": "str", "reference": "str", **_KEY, "difference": "float64", **INTERVAL}
+_DTYPES = {"text": "str", "real": "float64", "int": "int64", "bool": "bool"}
+_ADDED_BY_JOBS = ("seed", "dataset", "task", "independent")
 
 
 class Key(NamedTuple):
@@ -101,9 +97,7 @@ class Finding:
 Findings = dict[Key, Finding]
 
 
-def filed(
-    by: str, metric: str, groups: Mapping[str, Finding], operating_point: str | None = None
-) -> dict[Key, Finding]:
+def filed(by: str, metric: str, groups: Mapping[str, Finding], operating_point: str | None = None) -> Findings:
     """Key one metric's findings, given by group."""
     return {Key(by, group, metric, operating_point): finding for group, finding in groups.items()}
 
@@ -135,8 +129,13 @@ def face_shares(faces: pd.DataFrame, failed: np.ndarray, people: People, groupin
     }
 
 
-def table(rows: Iterable[tuple[Any, ...]], columns: Mapping[str, str]) -> pd.DataFrame:
-    """Make a table whose columns have the same types whether or not they hold anything. Empty text is null."""
+def table(rows: Iterable[tuple[Any, ...]], *kinds: str, **dtypes: str) -> pd.DataFrame:
+    """Return rows as a table with the columns that `SCHEMAS` declares for `kinds`, less those that jobs add.
+
+    The types do not depend on what a column holds, and `dtypes` overrides them by name. Empty text is null.
+    """
+    declared = (word.rstrip("?").split(":") for kind in kinds for word in SCHEMAS[kind].split())
+    columns = {name: _DTYPES[type_] for name, type_ in declared if name not in _ADDED_BY_JOBS} | dtypes
     cells = list(zip(*rows, strict=True)) or [()] * len(columns)
     text = pd.StringDtype(na_value=nan)
     return pd.DataFrame(
@@ -155,7 +154,7 @@ def metrics_table(models: Mapping[str, Findings]) -> pd.DataFrame:
         for key, found in findings.items()
         for verdict, *ratio in [found.verdict]
     )
-    return table(rows, METRICS)
+    return table(rows, "metrics", errors="Int64", total="Int64", differs="boolean")
 
 
 def comparison_table(models: Mapping[str, Findings], references: Mapping[str, str]) -> pd.DataFrame:
@@ -172,4 +171,4 @@ def comparison_table(models: Mapping[str, Findings], references: Mapping[str, st
             else:
                 continue
             rows.append((str(model), str(reference), *key, difference, min(low, difference), max(high, difference)))
-    return table(rows, COMPARISON)
+    return table(rows, "comparison")

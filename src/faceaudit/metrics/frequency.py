@@ -10,27 +10,11 @@ import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from faceaudit.errors import UserError
-from faceaudit.metrics.findings import INTERVAL, table
+from faceaudit.metrics.findings import table
 from faceaudit.metrics.frames import ALL, Grouping, check_frame, check_models, encode, flags, groupings
 from faceaudit.metrics.settings import DEFAULTS, Statistics
 from faceaudit.metrics.uncertainty.rates import Z
 from faceaudit.metrics.uncertainty.resampling import Mean, People, Sample, balance, pool
-
-_WHO = {"by": "str", "group": "str"}
-FREQUENCY = {"model": "str", **_WHO, "pairs": "str", "band": "int64", "importance": "float64", **INTERVAL} | {
-    "std": "float64",
-    "total": "int64",
-    "left_out": "int64",
-    "note": "str",
-}
-BAND_TESTS = {"model": "str", **_WHO, "band": "int64", "difference": "float64", "p_value": "float64"} | {
-    "significant": "bool",
-    "note": "str",
-}
-BAND_DIFFERENCES = {"model": "str", "reference": "str", **_WHO, "band": "int64", "difference": "float64"} | {
-    **INTERVAL,
-    "absolute": "float64",
-}
 
 _RESOLUTION = 1e-7  # of a float32 importance: anything smaller is rounding
 Row = tuple[Any, ...]
@@ -86,9 +70,9 @@ def audit_frequency(
                     (model, reference, grouping.by, *row) for row in _change_rows(change.summarise(grouping))
                 ]
     return {
-        "frequency": table(frequency, FREQUENCY),
-        "band_tests": table(tests, BAND_TESTS),
-        "band_differences": table(differences, BAND_DIFFERENCES),
+        "frequency": table(frequency, "frequency", "band_spread"),
+        "band_tests": table(tests, "band_tests"),
+        "band_differences": table(differences, "band_differences"),
     }
 
 

@@ -6,23 +6,10 @@ import pandas as pd
 
 from faceaudit.errors import Fault
 from faceaudit.metrics.faults import setup_table
-from faceaudit.metrics.findings import (
-    COUNTS,
-    INTERVAL,
-    Findings,
-    comparison_table,
-    metrics_table,
-    table,
-)
-from faceaudit.metrics.frames import (
-    check_models,
-)
+from faceaudit.metrics.findings import Findings, comparison_table, metrics_table, table
+from faceaudit.metrics.frames import check_models
 from faceaudit.metrics.settings import DEFAULTS, Statistics
 from faceaudit.metrics.verifier import VerifierAudit
-
-DET = {"model": "str", "by": "str", "group": "str", "threshold": "float64", "fmr": "float64", "fnmr": "float64"}
-CROSS_GROUP = {"model": "str", "by": "str", "group_a": "str", "group_b": "str", "value": "float64"} | INTERVAL | COUNTS
-EVEN_MODEL = {"model": "str", "by": "str", "metric": "str", "median": "float64", "high": "float64", "note": "str"}
 
 
 def verification_metrics(
@@ -115,9 +102,9 @@ def audit_verification(
         del audit  # its arrays are as long as the pairs
     return {
         "metrics": metrics_table(findings),
-        "det": table(det, DET),
-        "cross_group": table(cross_group, CROSS_GROUP),
-        "even_model": table(even_model, EVEN_MODEL),
+        "det": table(det, "det"),
+        "cross_group": table(cross_group, "cross_group", errors="Int64", total="Int64"),
+        "even_model": table(even_model, "even_model"),
         "comparison": comparison_table(findings, dict.fromkeys(models, next(iter(models)))),
         "setup": setup_table(broken, statistics),
     }
