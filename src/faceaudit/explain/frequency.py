@@ -110,16 +110,14 @@ def _explain(
     masks = band_masks(crops.shape[1], bands).to(device)
     views = 1 + len(masks)
     images = len(distinct(members, len(crops))[0])
-
-    @cache
-    def runner(precision: str, passes: int) -> Runner:
-        return runner_at(precision, passes=passes)
+    runner = cache(runner_at)
 
     def importance(cases: np.ndarray, precision: str, part: str) -> np.ndarray:
         passes = images * views if part == "all" or precision != "float32" else 0
 
         def work(pixels: Tensor) -> Tensor:
-            return runner(precision, passes)(without_each_band(pixels, masks).flatten(0, 1)).unflatten(0, (views, -1))
+            masked = without_each_band(pixels, masks).flatten(0, 1)
+            return runner(precision, passes=passes)(masked).unflatten(0, (views, -1))
 
         rows, local = distinct(members[cases], len(crops))
         folder = (state or Path(temporary)) / f"{precision}-{part}"

@@ -18,6 +18,7 @@ from faceaudit.metrics.findings import (
     face_shares,
     filed,
     filed_across,
+    keyed_accuracies,
     metrics_table,
     share_of_faces,
     with_caveat,
@@ -186,13 +187,11 @@ class _Predictions:
                 )
 
         by = grouping.by
-        found = filed(by, "accuracy", {group: error.complement() for group, error in errors.items()})
+        found = keyed_accuracies(by, "accuracy", errors)
         if by != ALL:
             found |= filed_across(by, accuracy_measures(GroupErrors(errors, self._statistics)))
         found |= filed(by, "auc", auc) | face_shares(self._frame, self._failed, self._people, grouping)
-        return found | filed(
-            by, "accuracy_with_failures", {group: e.complement() for group, e in with_failures.items()}
-        )
+        return found | keyed_accuracies(by, "accuracy_with_failures", with_failures)
 
     def _auc(self, sample: Sample, rows: np.ndarray) -> Finding:
         """Report the area under the ROC curve, resampled through each face's placement (DeLong et al., 1988)."""

@@ -65,8 +65,6 @@ class Scores:
 
     def error_rate_with_failures(self, threshold: Threshold) -> Finding:
         """Report the FNMR or FMR of all pairs, where a pair with a failed face is rejected."""
-        if not len(self.failed):
-            return self.error_rate(threshold)
         sample, wrong = self.with_failures(self.wrong(threshold.value))
         return Finding.counting(sample, wrong, self._moved(threshold) / sample.size)
 

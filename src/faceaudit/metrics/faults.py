@@ -9,7 +9,7 @@ from faceaudit.errors import Fault
 from faceaudit.metrics.findings import Finding, Findings, Key, table
 from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.settings import Statistics
-from faceaudit.metrics.uncertainty.verdicts import with_verdicts, without_verdicts
+from faceaudit.metrics.uncertainty.verdicts import with_verdicts
 
 # Skill is 0 for a guess and 1 without errors. Below the first limit a model is of no use, and below the second it
 # must be significantly better than a guess.
@@ -75,9 +75,10 @@ def _is_chance(skill: float, *, significant: bool) -> bool:
 
 def concluded(findings: Findings, judged: Mapping[str, str], fault: Fault | None, statistics: Statistics) -> Findings:
     """Return the findings with their verdicts, unless the set-up is broken and was not meant to be."""
-    if fault and not statistics.audit_anyway:
-        return without_verdicts(findings, judged, "The set-up is broken.")
-    return with_verdicts(findings, judged, statistics.tolerance)
+    if not fault or statistics.audit_anyway:
+        return with_verdicts(findings, judged, statistics.tolerance)
+    note = "No verdict is given. The set-up is broken."
+    return {key: finding.noting(note) if key.metric in judged else finding for key, finding in findings.items()}
 
 
 def setup_table(faults: Mapping[str, Fault | None], statistics: Statistics) -> pd.DataFrame:

@@ -107,6 +107,11 @@ def filed_across(by: str, metrics: Mapping[str, Finding], operating_point: str |
     return {Key(by, ALL, metric, operating_point): finding for metric, finding in metrics.items()}
 
 
+def keyed_accuracies(by: str, metric: str, errors: Mapping[str, Finding]) -> Findings:
+    """Return one minus each group's error rate, keyed as by `filed`."""
+    return filed(by, metric, {group: error.complement() for group, error in errors.items()})
+
+
 def with_caveat(findings: Findings, caveat: str) -> Findings:
     """Add a sentence to the note of every finding that has an interval."""
     if not caveat:

@@ -66,9 +66,8 @@ def audit_frequency(
             frequency += [(model, grouping.by, *row) for row in _frequency_rows(groups, own.count, caveat)]
             tests += [(model, grouping.by, *row) for row in _test_rows(groups, own.count, caveat)]
             if change:
-                differences += [
-                    (model, reference, grouping.by, *row) for row in _change_rows(change.summarise(grouping))
-                ]
+                changes = change.summarise(grouping)
+                differences += [(model, reference, grouping.by, *row) for row in _change_rows(changes)]
     return {
         "frequency": table(frequency, "frequency", "band_spread"),
         "band_tests": table(tests, "band_tests"),

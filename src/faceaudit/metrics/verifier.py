@@ -26,6 +26,7 @@ from faceaudit.metrics.findings import (
     face_shares,
     filed,
     filed_across,
+    keyed_accuracies,
     with_caveat,
 )
 from faceaudit.metrics.frames import (
@@ -144,11 +145,9 @@ class VerifierAudit:
             with_failures[ALL] = _mean_error(GroupErrors(with_failures, self._statistics))
             for metric, measure in (("std", std), ("ser", max_over_min)):
                 self.even_model.append((by, metric, *groups.even_model(measure)))
-        found = filed(by, "accuracy", {group: error.complement() for group, error in errors.items()})
+        found = keyed_accuracies(by, "accuracy", errors)
         found |= filed_across(by, across)
-        return found | filed(
-            by, "accuracy_with_failures", {group: e.complement() for group, e in with_failures.items()}
-        )
+        return found | keyed_accuracies(by, "accuracy_with_failures", with_failures)
 
     def _at_threshold(self, grouping: Grouping, curves: dict[str, Curve]) -> Findings:
         by, threshold = grouping.by, self._threshold

@@ -53,14 +53,6 @@ def with_verdicts(findings: Findings, judged: Mapping[str, str], tolerance: floa
     return result
 
 
-def without_verdicts(findings: Findings, judged: Mapping[str, str], problem: str) -> Findings:
-    """Return the findings with a note, where each verdict would stand, on why there is none."""
-    return {
-        key: finding.noting(f"No verdict is given. {problem}") if key.metric in judged else finding
-        for key, finding in findings.items()
-    }
-
-
 class _Comparison:
     """One error rate of each group, set against its references: each other group, and the other groups pooled.
 
