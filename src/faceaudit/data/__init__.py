@@ -1,1 +1,1 @@
-"""From data sets as distributed to face tables and aligned crops."""
+"""Turn data sets, as they are distributed, into face tables, pairs and aligned crops."""

@@ -1,4 +1,4 @@
-"""The same photo twice, and the same pair twice: which rows count, and notes that name the others."""
+"""Find duplicate photos and duplicate pairs, decide which rows count, and note the others."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class Copies:
 
 
 def find_copies(faces: pd.DataFrame, photos: np.ndarray, labels: list[str]) -> Copies:
-    """Return which of the faces with equal `photos` count, where -1 is equal to none.
+    """Return which faces count among those with the same number in `photos`, where -1 is equal to none.
 
     The first of equal photos counts if all have the same identity and `labels`. A photo under several people stays with
     the only one of them who has other photos. Otherwise nothing tells which row is right, and none counts.
@@ -55,7 +55,7 @@ def find_copies(faces: pd.DataFrame, photos: np.ndarray, labels: list[str]) -> C
 
 
 def note_copies(notes: Notes, faces: pd.DataFrame, photos: np.ndarray, copies: Copies) -> None:
-    """Name each face that does not count, beside the first other file with its photo."""
+    """Add each face that does not count to the notes, beside the first other file with its photo."""
     rows = np.flatnonzero(~copies.counted)
     if not len(rows):
         return
@@ -78,7 +78,7 @@ def repeated_pairs(a: np.ndarray, b: np.ndarray, within: np.ndarray | None = Non
 
 
 def unsound_pairs(pairs: pd.DataFrame, faces: pd.DataFrame, copies: Copies) -> dict[str, np.ndarray]:
-    """Return, by reason, which pairs are no evidence of their own. Each pair has one reason at most."""
+    """Return a mask of the pairs to leave out for each reason. Each pair has one reason at most."""
     a, b = (copies.original.astype(np.int32)[pairs[side].to_numpy()] for side in "ab")
     disputed = (a < 0) | (b < 0)
     if len(copies.couples):

@@ -1,4 +1,4 @@
-"""The one form that every data set takes, and access to its images."""
+"""Define `Dataset`, which every reader returns, and read its images."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -14,17 +14,17 @@ LANDMARKS = [f"_{axis}{point}" for point in range(1, 6) for axis in "xy"]
 
 
 class Notes:
-    """What a reader found unknown, malformed, conflicting or repeated."""
+    """Counts and examples of what a reader found unknown, malformed, conflicting or repeated."""
 
     def __init__(self) -> None:
         self._found: dict[str, list[object]] = {}
 
     def add(self, what: str, cases: Iterable[object]) -> None:
-        """Count `cases` under `what`. No cases make no note."""
+        """Record `cases` under the description `what`. An empty list makes no note."""
         self._found.setdefault(what, []).extend(cases.tolist() if isinstance(cases, pd.Series | pd.Index) else cases)
 
     def table(self) -> pd.DataFrame:
-        """One row per note: `what`, `count` and up to five `examples`."""
+        """Return one row per note: `what`, `count` and up to five `examples`."""
         rows = [
             (what, len(cases), ", ".join(map(str, list(dict.fromkeys(cases))[:5])))
             for what, cases in self._found.items()
@@ -58,7 +58,7 @@ class Dataset:
 
 
 def encoded_images(faces: pd.DataFrame, root: Path) -> Callable[[int], bytes]:
-    """Return a function from a row's position to its encoded image. It raises OSError if unreadable."""
+    """Return a function from a row's position to its encoded image, which raises OSError if that is unreadable."""
     if "_file" not in faces:
         paths = faces["path"].tolist()
         return lambda row: (root / paths[row]).read_bytes()

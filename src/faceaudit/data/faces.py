@@ -1,4 +1,4 @@
-"""Checks that the attributes which an audit uses can divide faces into groups."""
+"""Check that the attributes which an audit uses can divide faces into groups."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ _OF_THE_PAIR = {"score", "genuine", "fold", "model"}
 
 
 def attributes(frame: pd.DataFrame) -> list[str]:
-    """The attributes of a face table, or of a pairs frame, where `X_a` and `X_b` count as `X`."""
+    """Return the attributes of a face table, or of a pairs frame, where `X_a` and `X_b` count as `X`."""
     names = [name for name in frame.columns if not name.startswith("_")]
     if _is_pairs(frame):
         stems = two_sided(names)
@@ -44,12 +44,12 @@ def attributes(frame: pd.DataFrame) -> list[str]:
 
 
 def two_sided(names: Sequence[str]) -> list[str]:
-    """Each `X` for which `names` has both `X_a` and `X_b`."""
+    """Return each `X` for which `names` has both `X_a` and `X_b`."""
     return [name[:-2] for name in names if name.endswith("_a") and f"{name[:-2]}_b" in names]
 
 
 def require_attribute(frame: pd.DataFrame, name: str, source: str) -> None:
-    """Refuse a name that is not among the `attributes`, suggesting the nearest."""
+    """Refuse a name that is not an attribute of the frame, and suggest the nearest that is."""
     if name not in (known := attributes(frame)):
         if name in frame:
             raise UserError(f"{source}: {quoted(name)} is not an attribute; choose a column of group labels")
@@ -92,14 +92,14 @@ def _is_pairs(frame: pd.DataFrame) -> bool:
 
 
 def _both_sides(frame: pd.DataFrame, name: str) -> pd.Series:
-    """Column `X`, or else `X_a` followed by `X_b`."""
+    """Return column `X`, or else `X_a` followed by `X_b`."""
     if name in frame:
         return frame[name]
     return pd.Series(union_categoricals([frame[f"{name}_{side}"].astype("category") for side in "ab"]))
 
 
 def _groups(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The distinct combinations of labels that faces have."""
+    """Return the distinct combinations of labels that faces have."""
     sides = [[name if name in frame else f"{name}_{side}" for name in names] for side in "ab"]
     found = [frame[side].drop_duplicates().set_axis(names, axis=1) for side in sides[: 1 + (sides[0] != sides[1])]]
     return pd.concat(found).dropna().drop_duplicates()
@@ -119,7 +119,7 @@ def _refuse_dates(name: str, values: list[str], source: str) -> None:
 
 
 def _refuse_divided_people(frame: pd.DataFrame, name: str, labels: pd.Series, source: str) -> None:
-    """One person in two groups is a slip in the labels, or two people under one identity."""
+    """Refuse a person who is in two groups: either a label is wrong, or two people share an identity."""
     if "_published" in frame or _words(name) & OF_THE_PHOTO:
         return
     if not _is_pairs(frame):

@@ -1,4 +1,4 @@
-"""Which faces belong together."""
+"""Encode identities as integers, and find the sets of faces that share a key or a link."""
 
 from collections.abc import Sequence
 
@@ -7,14 +7,14 @@ import pandas as pd
 
 
 def codes(column: pd.Series) -> np.ndarray:
-    """An int32 code per row, in the order of the values, and -1 for null."""
+    """Return an int32 code per row, in the order of the values, and -1 for null."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.codes.to_numpy(np.int32)
     return pd.factorize(column, sort=True)[0].astype(np.int32)
 
 
 def person_codes(faces: pd.DataFrame) -> np.ndarray:
-    """`codes` of the identities."""
+    """Return an int32 code for each face's identity, and -1 where it is unknown."""
     return codes(faces["identity"])
 
 
@@ -24,7 +24,7 @@ def pair_keys(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
 
 
 def linked(count: int, keys: Sequence[np.ndarray], links: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
-    """Number the sets of rows that are joined by sharing a code in any of `keys`, or by `links` between two rows.
+    """Return each row's connected set, where rows are joined by sharing a code in any of `keys`, or by `links`.
 
     Sets are numbered in the order of the first key, so that sorting a table differently does not renumber them.
     """

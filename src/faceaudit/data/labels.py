@@ -1,4 +1,4 @@
-"""The classes and groups that a study names, matched with a face table's labels."""
+"""Match the classes and groups that a study names with a face table's labels."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,12 @@ from faceaudit.errors import UserError
 
 
 def columns_of(by: Sequence[str]) -> list[str]:
-    """The distinct columns in groupings such as `gender` and `gender+race`."""
+    """Return the distinct columns in groupings such as `gender` and `gender+race`."""
     return list(dict.fromkeys(column for grouping in by for column in grouping.split("+")))
 
 
 def class_numbers(faces: pd.DataFrame, target: str, classes: Sequence[str], source: str) -> np.ndarray:
-    """Each face's place in `classes`, whatever the letter case; -1 for a face without a label."""
+    """Return each face's index in `classes`, whatever the letter case; -1 for a face without a label."""
     if target not in faces:
         known = ", ".join(column for column in faces if not column.startswith("_"))
         raise UserError(f"{source} has no column '{target}' to classify; it has {known}")
@@ -32,7 +32,7 @@ def class_numbers(faces: pd.DataFrame, target: str, classes: Sequence[str], sour
 def people_to_train_on(
     faces: pd.DataFrame, by: str, leave_out: str | None, *, control: bool, seed: int, source: str
 ) -> np.ndarray:
-    """Which faces a verifier trains on: all; all but one group's; or as many people as that, from all groups."""
+    """Return which faces train a verifier: all; all but one group's; or as a control as many people from all groups."""
     known = faces["identity"].notna()
     if not known.any():
         raise UserError(f"{source} has no identities, so no verification model can train on it")

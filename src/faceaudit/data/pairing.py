@@ -1,4 +1,4 @@
-"""Making pairs from identities: all of them where that is sound, and otherwise a seeded draw."""
+"""Make genuine and impostor pairs from identities: all of them where that is sound, and otherwise a seeded sample."""
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,8 @@ FEW_IMPOSTORS, TOPPED_UP = 100_000, 1_000_000
 def make_pairs(faces: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Return pairs of the faces whose identities are known, as `a` < `b` and `genuine`, in the order of the faces.
 
-    They are all the pairs, but that a person with unusually many photos gets only a sample of theirs, since a few such
-    people would decide every rate; and that about `MOST_IMPOSTORS` are drawn where there are more.
+    All pairs are used, with two exceptions. A person with unusually many photos gets only a sample of theirs, since a
+    few such people would decide every rate. Where there are over `MOST_IMPOSTORS`, about that many are drawn.
     """
     people, random = person_codes(faces), np.random.default_rng(seed)
     if (people < 0).all():
@@ -31,7 +31,7 @@ def make_pairs(faces: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 def further_impostors(pairs: pd.DataFrame, faces: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Return new impostor pairs among the faces of a list that has too few for error rates, and none for another."""
+    """Return new impostor pairs among a list's faces if it has too few for error rates, and otherwise no rows."""
     a, b = pairs["a"].to_numpy(), pairs["b"].to_numpy()
     people = np.full(len(faces), -1, np.int32)
     if (listed := int((~pairs["genuine"]).sum())) < FEW_IMPOSTORS:
@@ -43,7 +43,7 @@ def further_impostors(pairs: pd.DataFrame, faces: pd.DataFrame, seed: int) -> pd
 
 
 def _counted_photos(people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return how many photos each person has, and for how many of them the person counts."""
+    """Return each person's number of photos, and that number capped as `FULL_WEIGHT` describes."""
     sizes = np.bincount(people[people >= 0])
     several = sizes[sizes > 1]
     return sizes, np.minimum(sizes, max(FULL_WEIGHT, int(np.median(several)) if len(several) else 0))
@@ -68,7 +68,7 @@ def _genuine(people: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 def _impostors(people: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:
-    """Return the sorted keys of up to about `most` impostor pairs. A face is drawn as often as its person counts."""
+    """Return the sorted keys of up to about `most` impostor pairs, with people weighted by their capped photo count."""
     rows = np.flatnonzero(people >= 0)
     sizes, counted = _counted_photos(people)
     weights = counted[people[rows]] / sizes[people[rows]]
@@ -88,7 +88,7 @@ def _impostors(people: np.ndarray, most: int, random: np.random.Generator) -> np
 
 
 def _sample(count: int, chance: float, random: np.random.Generator) -> np.ndarray:
-    """Return each number below `count` with some chance, in time that grows with the result and not with `count`."""
+    """Return each number below `count` with probability `chance`, in time that grows with the result, not `count`."""
     if chance >= 1:
         return np.arange(count)
     expected = count * chance

@@ -1,4 +1,4 @@
-"""The pairs of faces to compare, and their folds."""
+"""Read and check a list of pairs to compare, and assign the pairs to folds."""
 
 import posixpath
 from collections import defaultdict
@@ -52,7 +52,7 @@ def read_pairs(path: Path, faces: pd.DataFrame) -> pd.DataFrame:
 
 
 def numbered_pairs(listed: pd.DataFrame, faces: pd.DataFrame, path: Path, *, by_stem: bool = False) -> pd.DataFrame:
-    """Replace `path_a` and `path_b` by rows of `faces`. With `by_stem`, a face's folder and extension may differ."""
+    """Return the pairs with rows of `faces` in place of paths. With `by_stem`, folder and extension may differ."""
     codes, names = pd.factorize(pd.concat([listed["path_a"], listed["path_b"]]))
     rows = np.append(_rows_of(names.tolist(), faces["path"].tolist(), by_stem), np.int32(_MISSING))[codes]
     sides = dict(zip("ab", np.split(rows, 2), strict=True))
@@ -88,7 +88,7 @@ def check_kinds(genuine: pd.Series, person_a: np.ndarray, person_b: np.ndarray, 
 
 
 def require_both_kinds(genuine: np.ndarray, source: str) -> None:
-    """Error rates need genuine and impostor pairs."""
+    """Refuse a list that lacks genuine or impostor pairs, since error rates need both."""
     if not genuine.any():
         raise UserError(f"{source}: there are no genuine pairs; an audit needs two images of some people")
     if genuine.all():
@@ -96,13 +96,13 @@ def require_both_kinds(genuine: np.ndarray, source: str) -> None:
 
 
 def people_in_pairs(pairs: pd.DataFrame, faces: pd.DataFrame) -> np.ndarray:
-    """A person number for each face: by identity, and where that is unknown, by the genuine pairs that link faces."""
+    """Return each face's person number: by identity, or where that is unknown, by the genuine pairs that link faces."""
     genuine = pairs[pairs["genuine"]]
     return linked(len(faces), [person_codes(faces)], (genuine["a"].to_numpy(), genuine["b"].to_numpy()))
 
 
 def with_folds(pairs: pd.DataFrame, faces: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """`pairs` with a `fold`: the list's own, else one of ten, dealt to people in a seeded order.
+    """Return `pairs` with a `fold`: the list's own, else one of ten, assigned to people in a seeded order.
 
     All of a person's genuine pairs lie in one fold. An impostor pair goes to the fold of one of its two people.
     """
@@ -120,7 +120,7 @@ def with_folds(pairs: pd.DataFrame, faces: pd.DataFrame, seed: int) -> pd.DataFr
 
 
 def keep_faces(dataset: Dataset, keep: np.ndarray) -> Dataset:
-    """The faces for which `keep` is true, and the pairs that lose neither face, renumbered."""
+    """Return the faces for which `keep` is true, and the pairs that lose neither face, renumbered."""
     keep = np.asarray(keep, bool)
     pairs = dataset.pairs
     if pairs is not None:

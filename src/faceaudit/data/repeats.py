@@ -1,4 +1,4 @@
-"""Rows of a score file that are no evidence of their own: a photo against itself, and a pair for the second time."""
+"""Drop the rows of a score file that compare a photo with itself or repeat an earlier pair."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ _CHANCE_TIES = 0.01  # Equal scores are repeats where chance explains at most th
 
 
 def without_repeats(pairs: pd.DataFrame, files: list[pd.Series], perfect: float, notes: Notes) -> pd.DataFrame:
-    """Return the pairs without such rows, whose numbers go into the notes.
+    """Return the pairs without self-comparisons and repeats, whose row numbers go into the notes.
 
     Args:
         files: The categorical columns that name both images of each pair, if the file has them.
@@ -42,7 +42,7 @@ def _rows(numbers: pd.Index) -> list[str]:
 
 
 def _images(pairs: pd.DataFrame, files: list[pd.Series]) -> list[np.ndarray]:
-    """Number both images of each pair, with -1 for no name. Names such as 1.jpg may recur under several people."""
+    """Return a code for both images of each pair, or -1 if unnamed. A name such as 1.jpg may recur across people."""
     spellings = [[posix(name) for name in side.cat.categories] for side in files]
     numbers = np.split(pd.factorize(np.array([*spellings[0], *spellings[1]], object))[0], [len(spellings[0])])
     images = np.concatenate([np.append(own, -1)[side.cat.codes] for own, side in zip(numbers, files, strict=True)])
@@ -53,7 +53,7 @@ def _images(pairs: pd.DataFrame, files: list[pd.Series]) -> list[np.ndarray]:
 
 
 def _repeated_scores(pairs: pd.DataFrame, model: np.ndarray, perfect: float) -> np.ndarray:
-    """Mark the rows with the people and the score of an earlier one, unless the scores often tie by chance."""
+    """Return which rows have the people and the score of an earlier one, unless the scores often tie by chance."""
     repeated, scores = np.zeros(len(pairs), bool), pairs["score"].to_numpy()
     if "identity_a" not in pairs:
         return repeated
@@ -76,5 +76,5 @@ def _repeated_scores(pairs: pd.DataFrame, model: np.ndarray, perfect: float) -> 
 
 
 def _twos(sizes: np.ndarray | np.integer) -> float:
-    """Return the number of ways to choose two from one of some sets."""
+    """Return how many pairs can be made within sets of these sizes."""
     return float(np.sum(sizes * (sizes - 1.0)) / 2)

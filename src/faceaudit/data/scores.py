@@ -1,4 +1,4 @@
-"""Score files: one row per compared pair, from any system."""
+"""Read and check score files, which hold one row per pair that some system compared."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -67,7 +67,7 @@ def read_scores(
 
 
 def _read_columns(path: Path, by: Sequence[str] | None) -> dict[str, pd.Series]:
-    """The scores as text, and every other column as a categorical, without ever holding all of its text."""
+    """Return the scores as text, and every other column as a categorical, without ever holding all of its text."""
     used = {name + side for name in columns_of(by or ()) for side in ("", "_a", "_b")}
     parts = defaultdict(list)
     rows: list[np.ndarray] = []
@@ -88,7 +88,7 @@ def _read_columns(path: Path, by: Sequence[str] | None) -> dict[str, pd.Series]:
 
 
 def _sharing_labels(names: list[str], path: Path) -> list[list[str]]:
-    """`X_a` and `X_b` together, and every other column alone."""
+    """Return the columns in sets that share their labels: `X_a` with `X_b`, and every other column alone."""
     if ("identity_a" in names) != ("identity_b" in names):
         raise UserError(f"{path} has only one of identity_a and identity_b; give both or neither")
     stems = two_sided(names)

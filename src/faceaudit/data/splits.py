@@ -1,4 +1,4 @@
-"""Seeded samples, and splits into training, validation and test faces."""
+"""Sample faces and split them into training, validation and test sets, from a seed."""
 
 import logging
 
@@ -35,7 +35,7 @@ def balanced_sample(faces: pd.DataFrame, column: str, per_group: int, seed: int)
 def split_faces(
     faces: pd.DataFrame, *, unit: str, fractions: tuple[float, float, float], stratify: str, seed: int
 ) -> np.ndarray:
-    """Assign each face to "train", "validation" or "test".
+    """Return each face's split: "train", "validation" or "test".
 
     Args:
         unit: "image", or a column such as `album` or `identity` whose faces stay together. Units that share a
@@ -75,7 +75,7 @@ def split_faces(
 
 
 def _deal(sizes: np.ndarray, shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Shuffle the units of each stratum, by their commonest label, and cut them where the shares are reached."""
+    """Return each unit's split: shuffle the units of each stratum (their commonest label), and cut at the shares."""
     assigned = np.zeros(len(sizes), int)
     commonest, totals = sizes.argmax(axis=1), sizes.sum(axis=1)
     strata = [np.flatnonzero(commonest == stratum) for stratum in np.unique(commonest)]
@@ -94,7 +94,7 @@ def _deal(sizes: np.ndarray, shares: np.ndarray, random: np.random.Generator) ->
 
 
 def leak(faces: pd.DataFrame, split: np.ndarray) -> float:
-    """The share of test faces whose person is in training, among those whose person is known. NaN if none is."""
+    """Return the share of identified test faces whose person is also in training, or NaN if none is identified."""
     people, split = person_codes(faces), np.asarray(split)
     tested = people[(split == "test") & (people >= 0)]
     return float(np.isin(tested, people[split == "train"]).mean()) if len(tested) else float("nan")

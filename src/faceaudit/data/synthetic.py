@@ -1,4 +1,4 @@
-"""Drawn faces with a planted truth, for the demo and the tests.
+"""Draw synthetic faces with known biases, for the demo and the tests.
 
 What is planted:
 
@@ -27,7 +27,7 @@ _LIPSTICK = np.array([70, -50, -30], dtype=np.float32)
 
 
 def _ellipse(size: int, x: float, y: float, width: float, height: float) -> np.ndarray:
-    """A soft-edged mask (size, size, 1); the arguments are in the 112 px of the ArcFace template."""
+    """Return a soft-edged mask (size, size, 1); the arguments are in the 112 px of the ArcFace template."""
     rows, columns = (np.mgrid[:size, :size] + 0.5) * 112 / size
     reach = np.hypot((columns - x) / width, (rows - y) / height)
     return np.clip((1 - reach) * min(width, height) / 3 + 0.5, 0, 1)[..., None].astype(np.float32)
@@ -35,7 +35,7 @@ def _ellipse(size: int, x: float, y: float, width: float, height: float) -> np.n
 
 @cache
 def _features(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The face that everybody shares, and the masks of its skin and its lips."""
+    """Return the face that everybody shares, and the masks of its skin and its lips."""
     skin, lips = _ellipse(size, 56, 62, 44, 52), _ellipse(size, 56, 92, 15, 6)
     layers = [
         (_ellipse(size, 56, 50, 52, 54), _HAIR),
@@ -52,7 +52,7 @@ def _features(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @cache
 def _textures(size: int) -> np.ndarray:
-    """Waves in the middle of each planted band, (groups, patterns, size, size). They are their own mirror images."""
+    """Return mirror-symmetric waves in the middle of each planted band, (groups, patterns, size, size)."""
     y, x = (np.mgrid[:size, :size] + 0.5) / size - 0.5
     radius = (4 * np.array(list(PLANTED_BANDS.values())) + 2.5)[:, None, None, None]
     index = np.arange(_PATTERNS)[:, None, None]

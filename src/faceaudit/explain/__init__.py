@@ -1,1 +1,1 @@
-"""What a model relies on: frequency bands and integrated gradients."""
+"""Explain what a model relies on, by frequency bands and by integrated gradients."""

@@ -1,4 +1,4 @@
-"""The settings of the frequency explanation. Imports no torch, so that planning stays quick."""
+"""Define the settings of the frequency explanation, without importing torch, so that planning stays quick."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Correcting importances that were computed in 16 bits, by a sample that is also computed in float32.
+"""Correct importances that were computed in 16 bits, using a sample that is also computed in float32.
 
 Rounding raises the small changes of high bands, and rounded weights are a slightly different network. Both move the
 mean importances by an amount that a sample shows, far more surely than it shows the means themselves.
@@ -16,7 +16,7 @@ _ROWS_TO_FIT, _ROUNDS = 100_000, 20
 
 
 def sample_size(exact: np.ndarray, fast: np.ndarray) -> float:
-    """Return how many cases pin the error of 16 bits down to the budget, judging by some that were computed both ways.
+    """Return how many float32 cases keep the corrected error within `BUDGET`, estimated from cases computed both ways.
 
     It is infinite if 16 bits lose a case that float32 explains.
     """

@@ -1,4 +1,4 @@
-"""The importance of frequency bands (Huber, Boutros and Damer, arXiv 2501.16896, equations 3 to 5)."""
+"""Compute the importance of frequency bands (Huber, Boutros and Damer, arXiv 2501.16896, equations 3 to 5)."""
 
 import logging
 from collections.abc import Callable
@@ -46,7 +46,7 @@ def explain_pairs(
     genuine: np.ndarray | None = None,
     state: Path | None = None,
 ) -> Importance:
-    """How much each band matters to each pair's similarity, when it is removed from both faces.
+    """Measure how much each pair's similarity changes when a band is removed from both faces.
 
     Each distinct face goes through the model once per band, however many pairs use it.
 
@@ -81,7 +81,7 @@ def explain_classes(
     device: torch.device,
     state: Path | None = None,
 ) -> Importance:
-    """How much each band matters to the log-odds of each face's true class.
+    """Measure how much the log-odds of each face's true class change when a band is removed.
 
     Args:
         runner_at: Takes a precision and `passes`; returns a function from pixels to (batch, models, classes).

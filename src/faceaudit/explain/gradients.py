@@ -1,4 +1,4 @@
-"""Integrated gradients (Sundararajan, Taly and Yan, 2017) of a classifier's decision, through captum."""
+"""Attribute a classifier's decision to pixels by captum's integrated gradients (Sundararajan, Taly and Yan, 2017)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _BATCH = 16
 
 @dataclass(frozen=True)
 class Attribution:
-    """Why one face was given one class.
+    """The pixels' contributions to the class predicted for one face.
 
     Attributes:
         values: Each pixel's share of the class's log-odds, summed over colours: (size, size).
@@ -32,7 +32,7 @@ class Attribution:
 
 
 def attribute(classifier: Callable[[Tensor], Tensor], pixels: Tensor) -> Attribution:
-    """Attribute the predicted class's log-odds to the pixels of one crop, (3, size, size) in 0..255.
+    """Return the attribution of the predicted class's log-odds to the pixels of a crop, (3, size, size) in 0..255.
 
     The path starts at mid-grey. Steps are added until the attributions sum to the change in output within 5%;
     they go through the network 16 at a time, so memory does not grow with their number.

@@ -1,4 +1,4 @@
-"""Removing one frequency band at a time from a batch of images (Huber et al., equations 1 and 2)."""
+"""Remove one frequency band at a time from a batch of images (Huber et al., equations 1 and 2)."""
 
 import math
 
@@ -9,7 +9,7 @@ from faceaudit.explain.bands import Bands
 
 
 def band_masks(size: int, bands: Bands) -> Tensor:
-    """Which coefficients each band holds, as booleans (bands, size, size // 2 + 1) in the layout of `rfft2`."""
+    """Return which coefficients each band holds, as booleans (bands, size, size // 2 + 1) in the layout of `rfft2`."""
     steps = torch.arange(size, dtype=torch.float64)
     down, across = torch.minimum(steps, size - steps)[:, None], steps[: size // 2 + 1]
     radius = down + across if bands.distance == "l1" else (down**2 + across**2).sqrt()

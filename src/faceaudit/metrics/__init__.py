@@ -1,4 +1,4 @@
-"""Measures of demographic bias on DataFrames, with intervals that respect identities.
+"""Measure demographic bias on DataFrames, with intervals from resampling people.
 
 A **pairs frame** has one row per comparison of two faces:
 

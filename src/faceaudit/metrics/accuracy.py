@@ -1,4 +1,4 @@
-"""Verification accuracy by cross-validation, the protocol of LFW and RFW."""
+"""Measure verification accuracy by cross-validation, the protocol of LFW and RFW."""
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ def assign_folds(pairs: pd.DataFrame, people: People, order: np.ndarray) -> np.n
 
 
 def cross_validated_error(curve: Curve, scores: np.ndarray, folds: np.ndarray) -> tuple[Finding, Finding]:
-    """Report one minus the accuracy, with each fold judged at the best threshold for the other folds.
+    """Measure one minus the accuracy, with each fold judged at the best threshold for the other folds.
 
     Genuine and impostor pairs weigh equally. The thresholds minimise the error, so refitting them would not change it
     to first order, and the resamples leave them as they are.

@@ -1,4 +1,4 @@
-"""The audit of a classifier, from its predictions."""
+"""Audit a classifier from its predictions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -141,7 +141,7 @@ class _Predictions:
             )
 
     def _class_evidence(self, classes: list[str]) -> dict[int, np.ndarray]:
-        """Return how strongly each face is taken for each class that is a label; nothing without probabilities."""
+        """Return each face's probability of each class that is a label, by class code; empty if the frame has none."""
         frame, labels = self._frame, np.unique(self._labels[self._labels >= 0])
         known = [name for name in classes if f"p_{name}" in frame]
         if not known:
@@ -194,7 +194,7 @@ class _Predictions:
         return found | keyed_accuracies(by, "accuracy_with_failures", with_failures)
 
     def _auc(self, sample: Sample, rows: np.ndarray) -> Finding:
-        """Report the area under the ROC curve, resampled through each face's placement (DeLong et al., 1988)."""
+        """Return the area under the ROC curve, resampled through each face's placement (DeLong et al., 1988)."""
         if not self._evidence:
             return Finding(note="It needs each class's probability, in columns named p_<class>.")
         labels = self._labels[rows]

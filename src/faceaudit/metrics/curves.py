@@ -1,4 +1,4 @@
-"""Error rates as functions of the threshold, and the measures that are read off those curves."""
+"""Compute error rates as functions of the threshold, and read measures off those curves."""
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
@@ -49,22 +49,22 @@ class Scores:
         return Sample(self._people, self.rows, self._group)
 
     def count_errors(self, thresholds: Any) -> Any:
-        """Count the errors at each threshold."""
+        """Return the number of errors at each threshold."""
         rejected = np.searchsorted(self.values, thresholds)
         return rejected if self.genuine else len(self) - rejected
 
     def wrong(self, threshold: Any) -> np.ndarray:
-        """Mark the errors at one threshold."""
+        """Return which scored pairs are errors at one threshold."""
         return self.values < threshold if self.genuine else self.values >= threshold
 
     def error_rate(self, threshold: Threshold) -> Finding:
-        """Report the FNMR or FMR of the scored pairs."""
+        """Return the FNMR or FMR of the scored pairs."""
         if not len(self):
             return Finding.lacking(f"scored {self.name}" if len(self.failed) else self.name)
         return Finding.counting(self.sample, self.wrong(threshold.value), self._moved(threshold) / len(self))
 
     def error_rate_with_failures(self, threshold: Threshold) -> Finding:
-        """Report the FNMR or FMR of all pairs, where a pair with a failed face is rejected."""
+        """Return the FNMR or FMR of all pairs, where a pair with a failed face is rejected."""
         sample, wrong = self.with_failures(self.wrong(threshold.value))
         return Finding.counting(sample, wrong, self._moved(threshold) / sample.size)
 
@@ -88,7 +88,7 @@ class Curve:
 
     @property
     def lack(self) -> str:
-        """Why there is no curve, or nothing if there is one."""
+        """A note on which scored pairs are missing, or empty text if there is a curve."""
         missing = [kind.name for kind in (self.genuine, self.impostor) if not len(kind)]
         return f"There are no scored {' or '.join(missing)}." if missing else ""
 
@@ -103,7 +103,7 @@ class Curve:
         return between(rejected, accepted)
 
     def fit(self, fmr: float) -> Threshold:
-        """Fit the threshold to an FMR, here and in every resample.
+        """Return the threshold for an FMR, fitted on the observed pairs and in every resample.
 
         Near the threshold, a resample's FMR curve is the observed one moved up or down by that resample's deviation.
         Its threshold is where the moved curve meets the target (Woodruff, 1952).
@@ -113,7 +113,7 @@ class Curve:
         return Threshold(value, self.threshold_at(fmr - deviations))
 
     def caution(self, fmr: float) -> str:
-        """Say if the impostor pairs are too few to place a threshold at `fmr` firmly."""
+        """Return a warning if the impostor pairs are too few to place a threshold at `fmr` firmly, else empty text."""
         if self._allowed(fmr) >= _FEW_FALSE_MATCHES:
             return ""
         return (
@@ -122,7 +122,7 @@ class Curve:
         )
 
     def tar(self, fmr: float) -> Finding:
-        """Report the true accept rate at this group's own threshold for an FMR."""
+        """Return the true accept rate at this group's own threshold for an FMR."""
         if self.lack:
             return Finding(note=self.lack)
         if not self._allowed(fmr):
@@ -133,7 +133,7 @@ class Curve:
         return self.genuine.error_rate(self.fit(fmr)).complement().noting(self.caution(fmr))
 
     def eer(self) -> Finding:
-        """Report the equal error rate: the mean of FMR and FNMR on the better side of their crossing (FVC2000)."""
+        """Return the equal error rate: the mean of FMR and FNMR on the better side of their crossing (FVC2000)."""
         if self.lack:
             return Finding(note=self.lack)
         points = [self._along(), np.full(1, np.inf, self.genuine.values.dtype)]
@@ -152,7 +152,7 @@ class Curve:
         return Finding.of(Rate.of(mean.moving_by(mean.deviations + crossings[:-1] - crossings[-1]), counted=False))
 
     def auc(self) -> Finding:
-        """Report the area under the ROC curve, resampled through each pair's placement (DeLong et al., 1988)."""
+        """Return the area under the ROC curve, resampled through each pair's placement (DeLong et al., 1988)."""
         if self.lack:
             return Finding(note=self.lack)
         genuine, impostor = self.genuine, self.impostor

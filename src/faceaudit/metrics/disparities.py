@@ -1,4 +1,4 @@
-"""Measures of how unevenly errors fall on the groups. Each takes rates with the groups on the last axis."""
+"""Measure how unevenly errors fall on the groups. Each measure takes rates with the groups on the last axis."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -19,27 +19,27 @@ _TOO_FEW_GROUPS = "Fewer than two groups have a value."
 
 
 def std(rates: np.ndarray) -> np.ndarray:
-    """The population standard deviation."""
+    """Return the population standard deviation."""
     return rates.std(axis=-1)
 
 
 def gap(rates: np.ndarray) -> np.ndarray:
-    """The highest rate minus the lowest."""
+    """Return the highest rate minus the lowest."""
     return np.ptp(rates, axis=-1)
 
 
 def max_over_min(rates: np.ndarray) -> np.ndarray:
-    """The highest rate over the lowest: for error rates, the skewed error ratio (SER)."""
+    """Return the highest rate over the lowest: for error rates, the skewed error ratio (SER)."""
     return rates.max(axis=-1) / rates.min(axis=-1)
 
 
 def max_over_geomean(rates: np.ndarray) -> np.ndarray:
-    """The highest rate over the geometric mean, as NIST's demographic summaries report it."""
+    """Return the highest rate over the geometric mean, as NIST's demographic summaries report it."""
     return np.exp(-np.log(rates / rates.max(axis=-1, keepdims=True)).mean(axis=-1))
 
 
 def gini(rates: np.ndarray) -> np.ndarray:
-    """The Gini coefficient, scaled to reach 1 for any number of groups; 0 for rates that are all equal."""
+    """Return the Gini coefficient, scaled to reach 1 for any number of groups; 0 for rates that are all equal."""
     groups = rates.shape[-1]
     below = np.arange(1, groups)
     differences = np.diff(np.sort(rates, axis=-1), axis=-1) @ (below * (groups - below))
@@ -47,17 +47,17 @@ def gini(rates: np.ndarray) -> np.ndarray:
 
 
 def discrepancy(fmr: np.ndarray, fnmr: np.ndarray) -> np.ndarray:
-    """One minus the fairness discrepancy rate (FDR), with both kinds of error weighed equally."""
+    """Return one minus the fairness discrepancy rate (FDR), with both kinds of error weighed equally."""
     return (gap(fmr) + gap(fnmr)) / 2
 
 
 def garbe(fmr: np.ndarray, fnmr: np.ndarray) -> np.ndarray:
-    """The Gini aggregation rate for biometric equitability (Howard et al., arXiv 2203.05051), with alpha 0.5."""
+    """Return the Gini aggregation rate for biometric equitability (Howard et al., arXiv 2203.05051), with alpha 0.5."""
     return (gini(fmr) + gini(fnmr)) / 2
 
 
 def inequity_rate(fmr: np.ndarray, fnmr: np.ndarray) -> np.ndarray:
-    """The geometric mean of the two kinds of error's highest rate over their lowest."""
+    """Return the geometric mean of the two kinds of error's highest rate over their lowest."""
     return np.sqrt(max_over_min(fmr) * max_over_min(fnmr))
 
 
@@ -95,7 +95,7 @@ class GroupErrors:
 
     @cached_property
     def models(self) -> np.ndarray:
-        """The rates of models that lead in steps from an even one to the one observed: (steps, groups)."""
+        """The rates of models interpolated from one with equal errors to the one observed: (steps, groups)."""
         even = np.average(self.values, weights=self._trials)
         return np.clip(even + _STEPS[:, None] * (self.values - even), 0, 1)
 
@@ -109,7 +109,7 @@ class GroupErrors:
         return np.moveaxis(counts, 0, -1) / trials
 
     def worst(self) -> Finding:
-        """Report the highest rate. Its lower limit allows for its having been picked as the highest."""
+        """Return the highest rate. Its lower limit allows for its having been picked as the highest."""
         if not self.rates:
             return Finding(note="No group has a value.")
         z = ndtri(0.025 / len(self.rates))
@@ -132,7 +132,7 @@ class GroupErrors:
 
 
 def unevenness(measure: Callable[..., np.ndarray], *errors: GroupErrors) -> Finding:
-    """Report a measure that grows as the groups' rates move apart.
+    """Return the value and interval of a measure that grows as the groups' rates move apart.
 
     Noise alone moves rates apart, so the percentiles of the resamples would never include an even model. They give
     the upper limit only. The lower limit is the measure of the most even model, on the line from an even one to the
@@ -161,7 +161,7 @@ def unevenness(measure: Callable[..., np.ndarray], *errors: GroupErrors) -> Find
 
 
 def accuracy_measures(errors: GroupErrors) -> dict[str, Finding]:
-    """Report the measures across the groups' accuracies, by metric."""
+    """Return the measures across the groups' accuracies, by metric."""
     found = {
         "std": unevenness(std, errors),
         "ser": unevenness(max_over_min, errors),
@@ -180,7 +180,7 @@ def accuracy_measures(errors: GroupErrors) -> dict[str, Finding]:
 
 
 def threshold_measures(fmr: GroupErrors, fnmr: GroupErrors) -> dict[str, Finding]:
-    """Report the measures across the groups' error rates at one threshold, by metric."""
+    """Return the measures across the groups' error rates at one threshold, by metric."""
     return {
         "fdr": unevenness(discrepancy, fmr, fnmr).complement(),
         "garbe": unevenness(garbe, fmr, fnmr),
@@ -193,7 +193,7 @@ def threshold_measures(fmr: GroupErrors, fnmr: GroupErrors) -> dict[str, Finding
 
 
 def left_out(*errors: GroupErrors) -> str:
-    """Name the groups that a measure across groups has to do without."""
+    """Return a note that names the groups which a measure across groups leaves out for lack of a value."""
     missing = [group for kind in errors for group in kind.missing]
     return f"Left out where they have no value: {_listed(missing)}." if missing else ""
 

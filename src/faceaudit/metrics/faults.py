@@ -1,4 +1,4 @@
-"""Results that show a broken set-up, on which a verdict about the groups would mean nothing."""
+"""Detect results that show a broken set-up, on which a verdict about the groups would mean nothing."""
 
 from collections.abc import Mapping
 
@@ -74,7 +74,7 @@ def _is_chance(skill: float, *, significant: bool) -> bool:
 
 
 def concluded(findings: Findings, judged: Mapping[str, str], fault: Fault | None, statistics: Statistics) -> Findings:
-    """Return the findings with their verdicts, unless the set-up is broken and was not meant to be."""
+    """Return the findings with verdicts; or, if the set-up is broken and `audit_anyway` is off, with a note instead."""
     if not fault or statistics.audit_anyway:
         return with_verdicts(findings, judged, statistics.tolerance)
     note = "No verdict is given. The set-up is broken."

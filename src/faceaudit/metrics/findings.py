@@ -1,4 +1,4 @@
-"""One row of the metrics table, and the tables that are made of such rows."""
+"""Define a finding, which is one row of the metrics table, and build tables from findings."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ _ADDED_BY_JOBS = ("seed", "dataset", "task", "independent")
 
 
 class Key(NamedTuple):
-    """What a finding is about."""
+    """The grouping, group, metric and operating point of a finding."""
 
     by: str
     group: str
@@ -27,7 +27,7 @@ class Key(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """How a group's error rate stands to that of its reference.
+    """How a group's error rate compares with that of its reference group.
 
     Attributes:
         ratio, low, high: The one over the other, with its 95% interval. Without errors in the reference there is only
@@ -65,17 +65,17 @@ class Finding:
 
     @classmethod
     def of(cls, rate: Rate, errors: int | None = None, total: int | None = None) -> "Finding":
-        """Report a rate."""
+        """Return a rate's value and interval as a finding."""
         return cls(rate.value, *rate.interval, errors, total, rate=rate)
 
     @classmethod
     def counting(cls, sample: Sample, wrong: np.ndarray, shift: np.ndarray | float = 0.0) -> "Finding":
-        """Report the share of a sample's rows that are `wrong`."""
+        """Return the share of a sample's rows that are `wrong`, with its interval and counts."""
         return cls.of(Rate.of(sample.mean(wrong), shift), int(np.count_nonzero(wrong)), sample.size)
 
     @classmethod
     def lacking(cls, rows: str) -> "Finding":
-        """Report that a rate has nothing to count."""
+        """Return a finding without a value, with the note that there are no such `rows`."""
         return cls(errors=0, total=0, note=f"There are no {rows}.")
 
     def noting(self, note: str) -> "Finding":
@@ -98,12 +98,12 @@ Findings = dict[Key, Finding]
 
 
 def filed(by: str, metric: str, groups: Mapping[str, Finding], operating_point: str | None = None) -> Findings:
-    """Key one metric's findings, given by group."""
+    """Return one metric's findings, keyed by grouping, group, metric and operating point."""
     return {Key(by, group, metric, operating_point): finding for group, finding in groups.items()}
 
 
 def filed_across(by: str, metrics: Mapping[str, Finding], operating_point: str | None = None) -> Findings:
-    """Key the measures across the groups, given by metric."""
+    """Return the measures across groups, given by metric, keyed under the group `all`."""
     return {Key(by, ALL, metric, operating_point): finding for metric, finding in metrics.items()}
 
 
@@ -113,19 +113,19 @@ def keyed_accuracies(by: str, metric: str, errors: Mapping[str, Finding]) -> Fin
 
 
 def with_caveat(findings: Findings, caveat: str) -> Findings:
-    """Add a sentence to the note of every finding that has an interval."""
+    """Return the findings with a sentence added to the note of each that has an interval."""
     if not caveat:
         return findings
     return {key: finding if np.isnan(finding.low) else finding.noting(caveat) for key, finding in findings.items()}
 
 
 def share_of_faces(people: People, rows: np.ndarray, group: str, wrong: np.ndarray) -> Finding:
-    """Report the share of the faces at `rows` that are `wrong`, which has one entry per row of the frame."""
+    """Return the share of the faces at `rows` that are `wrong`, which has one entry per row of the frame."""
     return Finding.counting(Sample(people, rows, group), wrong[rows]) if len(rows) else Finding.lacking("faces")
 
 
 def face_shares(faces: pd.DataFrame, failed: np.ndarray, people: People, grouping: Grouping) -> Findings:
-    """Report each group's `failure_to_detect` and, if the frame has that column, its share of `several_faces`."""
+    """Return each group's `failure_to_detect` and, if the frame has that column, its share of `several_faces`."""
     marks = {"failure_to_detect": failed} | {name: flags(faces, name) for name in ["several_faces"] if name in faces}
     return {
         Key(grouping.by, group, metric): share_of_faces(people, rows, group, marked)

@@ -1,4 +1,4 @@
-"""Checked columns of the caller's DataFrames, as arrays."""
+"""Check the caller's DataFrames, and turn their columns into arrays and groups."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -31,7 +31,7 @@ def check_frame(frame: object, what: str) -> None:
 
 
 def column(frame: pd.DataFrame, name: str) -> pd.Series:
-    """Return a column, or say which one might be meant."""
+    """Return a column, or raise a UserError that suggests the nearest name."""
     if name in frame:
         return frame[name]
     known = list(dict.fromkeys(re.sub("_[ab]$", "", str(other)) for other in frame.columns))
@@ -41,7 +41,7 @@ def column(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 def refuse_rows(values: pd.Series, wrong: np.ndarray, rule: str) -> None:
-    """Name the first of the `wrong` rows, if there is one."""
+    """Raise a UserError that names the first of the `wrong` rows, if there is one."""
     if wrong.any():
         row = int(wrong.argmax())
         found = values.iloc[row : row + 1].tolist()[0]
@@ -68,7 +68,7 @@ def numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
 
 
 def encode(*columns: pd.Series) -> tuple[list[np.ndarray], pd.Index]:
-    """Number the values of several columns alike. Returns each column's codes, -1 for blank, and the values as text."""
+    """Return codes that several columns share, one array for each with -1 for blank, and the coded values as text."""
     factorized = [pd.factorize(values) for values in columns]
     texts = [_as_text(distinct) for _, distinct in factorized]
     shared, names = pd.factorize(texts[0].append(texts[1:]))
@@ -86,7 +86,7 @@ def _as_text(values: pd.Index) -> pd.Index:
 
 
 def sides(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, pd.Index]:
-    """Encode an attribute, given as `name_a` and `name_b` or as one column, for both faces of each row."""
+    """Return the codes of both faces' attribute, given as `name_a` and `name_b` or as one column, and its values."""
     halves = [half for half in (f"{name}_a", f"{name}_b") if half in frame]
     if len(halves) == 1 and name not in frame:
         raise UserError(f"There is only '{halves[0]}'; give both '{name}_a' and '{name}_b', or one column '{name}'.")
@@ -95,7 +95,7 @@ def sides(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, pd.In
 
 
 def split(codes: np.ndarray, rows: np.ndarray, count: int) -> list[np.ndarray]:
-    """Divide `rows` by their `codes` (0 to count - 1, or -1 to drop a row), keeping their order."""
+    """Return the `rows` that have each code (0 to count - 1; -1 drops a row), keeping their order."""
     ordered = rows[np.argsort(codes, kind="stable")]
     return np.split(ordered, np.cumsum(np.bincount(codes + 1, minlength=count + 1))[:-1])[1:]
 
@@ -167,5 +167,5 @@ def _check_count(by: str, groups: int) -> None:
 
 
 def _natural(label: str) -> tuple[list[str | int], str]:
-    """Sort "3-9" before "10-19"."""
+    """Return a key that sorts "3-9" before "10-19"."""
     return [int(part) if odd % 2 else part.casefold() for odd, part in enumerate(re.split(r"(\d+)", label))], label

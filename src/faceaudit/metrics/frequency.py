@@ -1,4 +1,4 @@
-"""Which frequency bands a model relies on for each group, and whether the groups differ."""
+"""Measure which frequency bands a model relies on for each group, and test whether the groups differ."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -104,7 +104,7 @@ def _kinds(frame: pd.DataFrame) -> dict[str, np.ndarray]:
 
 @dataclass(frozen=True)
 class _Summary:
-    """The bands of some rows: their mean, if it has one, and the means of their squares and sizes."""
+    """Each band's mean over some rows, if there is one, with its mean square and its mean absolute value (`size`)."""
 
     total: int
     left_out: int
@@ -114,7 +114,7 @@ class _Summary:
 
 
 class _Bands:
-    """One value per row and band."""
+    """One value per row and band, to be summarised by group."""
 
     def __init__(self, people: People, kinds: dict[str, np.ndarray], values: np.ndarray) -> None:
         self.count = values.shape[1]
@@ -127,7 +127,7 @@ class _Bands:
         }
 
     def summarise(self, grouping: Grouping) -> dict[str, dict[str, _Summary]]:
-        """Summarise each group's rows of each kind, and under `all` those of the kinds that the frame has."""
+        """Return a summary for each group and kind of row, and under `all` one of the frame's kinds together."""
         members = {kind: grouping.members(rows) for kind, rows in self._kinds.items()}
         groups = {}
         for group in [*grouping.names, ALL]:
@@ -186,7 +186,7 @@ def _change_rows(groups: dict[str, dict[str, _Summary]]) -> Iterator[Row]:
 
 
 def _others(groups: dict[str, dict[str, _Summary]], group: str) -> Mean | None:
-    """Pool each kind of row over the other groups, and weigh the kinds equally."""
+    """Return the mean of the other groups: each kind of row is pooled, and the kinds weigh equally."""
     kinds = [kind for kind, summary in groups[group].items() if kind != ALL and summary.mean] or [ALL]
     pooled = []
     for kind in kinds:

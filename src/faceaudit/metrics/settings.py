@@ -1,4 +1,4 @@
-"""The statistical choices of an audit. Imports neither numpy nor pandas, so that planning stays quick."""
+"""Define an audit's statistical settings, without importing numpy or pandas, so that planning stays quick."""
 
 from typing import Annotated
 

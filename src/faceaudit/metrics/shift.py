@@ -1,4 +1,4 @@
-"""How far one model's embeddings lie from another's."""
+"""Measure how far one model's embeddings lie from another's."""
 
 import numpy as np
 

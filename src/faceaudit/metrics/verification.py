@@ -1,4 +1,4 @@
-"""The audit of a verification model, from the scores of its pairs."""
+"""Audit a verification model from the scores of its pairs."""
 
 from collections.abc import Mapping, Sequence
 

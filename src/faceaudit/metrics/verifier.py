@@ -1,4 +1,4 @@
-"""The measures of one verification model, grouping by grouping."""
+"""Compute the measures of one verification model, for each grouping."""
 
 from collections.abc import Sequence
 from itertools import repeat
@@ -120,7 +120,7 @@ class VerifierAudit:
         return Scores(self._people, self._scores, rows, group, genuine=genuine)
 
     def _fit(self, curve: Curve) -> None:
-        """Fit the one threshold. Its interval runs between those at which the FMR reaches its own limits."""
+        """Fit the threshold for all groups. Its interval runs between those at which the FMR reaches its own limits."""
         self._threshold, fmr = curve.fit(self.fmr), self.fmr
         achieved = curve.impostor.error_rate(self._threshold)
         low, high = curve.threshold_at(np.array([max(achieved.high, fmr), fmr - (achieved.value - achieved.low)]))
@@ -212,7 +212,7 @@ def _fmr_with_power(ways: list[Grouping], impostors: np.ndarray) -> float:
 
 
 def _failures(faces: pd.DataFrame | None, ways: list[Grouping], statistics: Statistics) -> list[Findings]:
-    """Report `failure_to_detect` for each grouping of the pairs."""
+    """Return `failure_to_detect` for each grouping of the pairs."""
     if faces is None:
         unknown = Finding(note="It needs a table of the faces; the rates with failures count pairs without a score.")
         return [filed(way.by, "failure_to_detect", dict.fromkeys([*way.names, ALL], unknown)) for way in ways]

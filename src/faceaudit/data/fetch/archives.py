@@ -1,4 +1,4 @@
-"""From a downloaded file to a data set's distributed layout."""
+"""Unpack downloaded files into the layout in which a data set is distributed."""
 
 import csv
 import gzip

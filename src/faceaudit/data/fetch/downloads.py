@@ -1,4 +1,4 @@
-"""Fetching an open data set or model into the cache, whole or not at all."""
+"""Download an open data set or model into the cache, whole or not at all."""
 
 import logging
 import shutil

@@ -1,4 +1,4 @@
-"""Fetching part of a sharded checkpoint from the Hugging Face Hub."""
+"""Download part of a sharded checkpoint from the Hugging Face Hub."""
 
 import json
 import shutil
@@ -58,7 +58,7 @@ def _copy(checkpoint: Checkpoint, mirror: Path, folder: Path) -> list[str]:
 
 
 def _select(checkpoint: Checkpoint, offered: list[str], get: Callable[[str], None], folder: Path) -> list[str]:
-    """Call `get` on each wanted file among those `offered`, and check that the shards are whole."""
+    """Call `get` on each wanted file among those `offered`, check that the shards are whole, and return the names."""
 
     def take(name: str) -> Path:
         if name not in offered:

@@ -1,4 +1,4 @@
-"""Where each data set and model comes from, and where a download of it is kept.
+"""List where each data set and model comes from, and locate its download in the cache.
 
 Every start-up reads this module, so it uses the standard library only.
 """
@@ -66,7 +66,7 @@ class Source:
 
 
 def _remote(url: str, checksum: str, use: Use = "keep") -> Remote:
-    """Return a file that is named as its address ends."""
+    """Return a `Remote` that is named after the last part of its URL."""
     return Remote(url.rpartition("/")[2], url, checksum, use)
 
 
@@ -278,10 +278,10 @@ def cache_path(name: str) -> Path:
 
 
 def portable(text: str) -> str:
-    """Take the cache's place out of a path or of JSON, so that results do not depend on where the cache lies."""
+    """Return a path or JSON with a placeholder for the cache folder, so that results do not depend on its location."""
     return text.replace(f"{cache_folder()}/", _CACHE)
 
 
 def local(text: str) -> str:
-    """The inverse of `portable`."""
+    """Return the text with the cache folder in place of the placeholder that `portable` wrote."""
     return text.replace(_CACHE, f"{cache_folder()}/")

@@ -1,4 +1,4 @@
-"""insightface's .bin pair files, unpickled without running anything that they name."""
+"""Read insightface's .bin pair files, which are pickles, without running any code that they name."""
 
 import io
 import pickle

@@ -1,4 +1,4 @@
-"""The text of a table's columns as numbers, truth values, labels and identities.
+"""Parse the text of a table's columns as numbers, truth values, labels and identities.
 
 A column comes from `read_table`: its name and its index, the row numbers, go into messages.
 """
@@ -41,7 +41,7 @@ Spellings = Mapping[str, str | None]
 
 
 def refuse(cells: pd.Series, wrong: np.ndarray, path: Path, problem: str) -> None:
-    """Raise for the first of the cells that are `wrong`, if there is one. `problem` follows its value."""
+    """Raise a UserError that names the first `wrong` cell, if there is one: its row, its value, then `problem`."""
     if count := int(np.count_nonzero(wrong)):
         first = int(np.argmax(wrong))
         value = "(empty)" if pd.isna(cells.iloc[first]) else quoted(cells.iloc[first])
@@ -50,7 +50,7 @@ def refuse(cells: pd.Series, wrong: np.ndarray, path: Path, problem: str) -> Non
 
 
 def numbers(cells: pd.Series, path: Path) -> np.ndarray:
-    """Float64 values, NaN where there is none. A decimal comma is read as a point."""
+    """Return float64 values, NaN where there is none. A decimal comma is read as a point."""
     _refuse_thousands(cells, path)
     starts = range(0, max(len(cells), 1), _BLOCK)
     return np.concatenate([_numbers(cells.iloc[start : start + _BLOCK], path) for start in starts])
@@ -71,7 +71,7 @@ def _numbers(cells: pd.Series, path: Path) -> np.ndarray:
 
 
 def whole_numbers(cells: pd.Series, path: Path) -> np.ndarray:
-    """Int64 values of a column in which every cell has one."""
+    """Return the int64 values of a column in which every cell must have one."""
     refuse(cells, ~cells.str.fullmatch(r"-?[0-9]{1,18}").to_numpy(), path, "is not a whole number")
     return np.asarray(pc.cast(pa.array(cells), pa.int64()))
 
@@ -81,7 +81,7 @@ def _floats(cells: pd.Series) -> np.ndarray:
 
 
 def _refuse_thousands(cells: pd.Series, path: Path) -> None:
-    """1,234 has two readings, unless another value such as 0,5 shows that the mark is decimal."""
+    """Refuse an ambiguous number such as 1,234, unless another value such as 0,5 shows that the mark is decimal."""
     for mark in ",.":
         grouped = rf"-?[1-9]\d{{0,2}}\{mark}\d{{3}}"
         for part in (cells.iloc[:1000], cells):  # The first rows nearly always settle it.
@@ -95,7 +95,7 @@ def _refuse_thousands(cells: pd.Series, path: Path) -> None:
 
 
 def genuine_flags(cells: pd.Series, path: Path) -> np.ndarray:
-    """Whether each pair shows one person, from 1/0, TRUE/FALSE, yes/no, genuine/impostor and the like."""
+    """Return whether each pair shows one person, from 1/0, TRUE/FALSE, yes/no, genuine/impostor and the like."""
     codes, values = pd.factorize(cells)
     kinds = [PAIR_KINDS.get(_plain_whole(label_key(value))) for value in values]
     flags = np.array([-1 if kind is None else kind for kind in [*kinds, None]], np.int8)[codes]
@@ -104,7 +104,7 @@ def genuine_flags(cells: pd.Series, path: Path) -> np.ndarray:
 
 
 def folds(cells: pd.Series, path: Path) -> np.ndarray:
-    """Fold numbers as written, or by alphabetical order where folds have names."""
+    """Return fold numbers as written, or by alphabetical order where folds have names."""
     codes, values = pd.factorize(cells)
     names = [_plain_whole(label_key(value)) for value in values]
     unset = np.array([*(value in NO_VALUE or value == "NA" for value in values), True])
@@ -115,9 +115,9 @@ def folds(cells: pd.Series, path: Path) -> np.ndarray:
 
 
 def label_spellings(counts: Mapping[str, int]) -> Spellings:
-    """Labels that differ in letter case or spacing are one label, spelt as most rows spell it.
+    """Return one spelling for each label: of those that differ only in letter case or spacing, the commonest.
 
-    So are TRUE, yes and 1 in a column of truth values, 3 and 3.0, and F in a column that also has `female`.
+    Also merged are TRUE, yes and 1 in a column of truth values, 3 and 3.0, and F with `female` where both occur.
     `female` and `male` are always in lower case.
     """
     keys = {text: _plain_whole(label_key(text)) for text in counts if text not in NO_VALUE}
@@ -134,7 +134,7 @@ def label_spellings(counts: Mapping[str, int]) -> Spellings:
 
 
 def identity_spellings(counts: Mapping[str, int], path: Path) -> Spellings:
-    """Identities are text, so 007 and 7 are two people. Whether Ann and ANN are is for the user to say."""
+    """Return each identity's spelling as text, so 007 and 7 are two people. Refuse Ann beside ANN as ambiguous."""
     spellings = {text: None if text in NO_VALUE or text.lower() in NO_PERSON else _tidy(text) for text in counts}
     seen: dict[str, str] = {}
     for name in filter(None, spellings.values()):
@@ -154,7 +154,7 @@ def identity_spellings(counts: Mapping[str, int], path: Path) -> Spellings:
 def respelt(
     columns: Sequence[pd.Series], spell: Callable[[Mapping[str, int]], Spellings] = label_spellings
 ) -> list[pd.Series]:
-    """Columns that share their values, such as group_a and group_b, as categoricals with one spelling of each."""
+    """Return columns that share values, such as group_a and group_b, as categoricals with one spelling of each."""
     columns = [column.astype("category") for column in columns]
     counts: Counter[str] = Counter()
     for column in columns:
@@ -176,7 +176,7 @@ def _tidy(text: str) -> str:
 
 
 def _plain_whole(text: str) -> str:
-    """3.0 and 3.000e+00 as 3: pandas and NumPy write whole numbers so. A number that has lost digits stays as it is."""
+    """Return "3" for 3.0 or 3.000e+00, as pandas and NumPy write it. A number that has lost digits stays as it is."""
     if not (match := _WHOLE.fullmatch(text)):
         return text
     whole, fraction, shift = match[1], match[2] or "", int(match[3] or 0)

@@ -1,4 +1,4 @@
-"""CSV and its relatives, parsed by Arrow."""
+"""Read CSV and other delimited text with Arrow."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ Block = tuple[dict[str, pa.Array], np.ndarray]
 
 
 def read_delimited(path: Path, required: Sequence[str], limit: int) -> Iterator[Block]:
-    """Read the rows below the header in blocks. A row with too many or too few cells is an error."""
+    """Yield the rows below the header in blocks. A row with too many or too few cells is an error."""
     lines = read_lines(path, SEARCHED_ROWS)
     check_text(path, limit)
     delimiter = find_delimiter(lines, required)
@@ -43,7 +43,7 @@ def read_delimited(path: Path, required: Sequence[str], limit: int) -> Iterator[
 
 
 def _batches(path: Path, delimiter: str, above: int, width: int) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
-    """The rows below the first `above` lines, with their numbers, without blank lines and comments."""
+    """Yield the rows below the first `above` lines, with their numbers, without blank lines and comments."""
     skipped: list[int] = []
     ragged: list[Any] = []
 
@@ -85,13 +85,13 @@ def _ragged(path: Path, row: int, cells: int, width: int, delimiter: str) -> Use
 
 
 def _holds(cells: pa.Array, character: bytes) -> bool:
-    """Whether a character occurs anywhere in a column, much faster than by asking each cell."""
+    """Return whether a character occurs anywhere in a column, much faster than by asking each cell."""
     characters = cells.buffers()[2]
     return characters is not None and character in characters.to_pybytes()
 
 
 def _refuse_swallowed_rows(path: Path, cells: pa.Array, numbers: np.ndarray, delimiter: str, width: int) -> None:
-    """A quotation mark that is never closed makes the rows below it part of one cell."""
+    """Refuse a quotation mark that is never closed, which makes the rows below it part of one cell."""
     if _holds(cells, b"\n"):
         whole_row = rf"\n([^\n]*{re.escape(delimiter)}){{{min(width - 1, 100)}}}"
         if len(found := pc.indices_nonzero(pc.match_substring_regex(cells, whole_row))):
@@ -99,5 +99,5 @@ def _refuse_swallowed_rows(path: Path, cells: pa.Array, numbers: np.ndarray, del
 
 
 def _unquoted(cells: pa.Array) -> pa.Array:
-    """The parser leaves quotation marks in place where a space follows the delimiter."""
+    """Return the cells without the quotation marks that the parser keeps where a space follows the delimiter."""
     return pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1") if _holds(cells, b'"') else cells

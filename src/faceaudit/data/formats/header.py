@@ -1,4 +1,4 @@
-"""Finding a table's header among the titles, notes and empty rows that people put above it."""
+"""Find a table's header among the titles, notes and empty rows that people put above it."""
 
 import csv
 from collections import Counter
@@ -29,7 +29,7 @@ class Header:
     found: int
 
     def columns(self, path: Path, required: Sequence[str]) -> dict[str, int]:
-        """The position of each named column, after checking that the required ones are there, once."""
+        """Return the position of each named column, after checking that the required ones are there, once."""
         named = [name for name in self.names if name]
         if not named:
             raise UserError(f"{path} is empty")
@@ -46,7 +46,7 @@ class Header:
 
 
 def find_header(rows: Sequence[Sequence[str]], required: Sequence[str]) -> Header:
-    """The row with most of the required names; among equals, the first of the widest."""
+    """Return the row with most of the required names; among equals, the first of the widest."""
     headers = []
     for number, row in enumerate(rows, start=1):
         names = [column_name(cell) for cell in row]
@@ -55,7 +55,7 @@ def find_header(rows: Sequence[Sequence[str]], required: Sequence[str]) -> Heade
 
 
 def find_delimiter(lines: Sequence[str], required: Sequence[str]) -> str:
-    """The delimiter that reveals the required names; among equals, the least common one that splits most lines."""
+    """Return the delimiter that reveals the required names; among equals, the rarest one that splits most lines."""
 
     def merit(delimiter: str) -> tuple[int, bool]:
         rows = split_lines(lines, delimiter)
@@ -66,7 +66,7 @@ def find_delimiter(lines: Sequence[str], required: Sequence[str]) -> str:
 
 
 def split_lines(lines: Sequence[str], delimiter: str) -> list[list[str]]:
-    """The cells of each line."""
+    """Return the cells of each line."""
     return [next(csv.reader([line.strip("\r\n")], delimiter=delimiter, skipinitialspace=True), []) for line in lines]
 
 

@@ -1,4 +1,4 @@
-"""When two spellings of a name or a label mean the same thing."""
+"""Normalise column names and labels for comparison, and quote them in messages."""
 
 import re
 import unicodedata
@@ -7,12 +7,12 @@ from difflib import get_close_matches
 
 
 def label_key(text: str) -> str:
-    """The form in which labels and file names are compared: no letter case, no stray spaces, composed accents."""
+    """Return the form in which labels and file names are compared: case-folded, no stray spaces, composed accents."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def column_name(text: str) -> str:
-    """Normalise a column name: ` Skin  Tone` becomes `skin tone`, and `Path A` becomes `path_a`.
+    """Return a normalised column name: ` Skin  Tone` becomes `skin tone`, and `Path A` becomes `path_a`.
 
     Leading underscores go, since they mark the internal columns of a face table.
     """
@@ -21,13 +21,13 @@ def column_name(text: str) -> str:
 
 
 def quoted(value: object) -> str:
-    """A value from a user's file as it appears in a message: on one line, and not too long."""
+    """Return a value from a user's file as it appears in a message: on one line, and not too long."""
     text = str(value)
     return repr(text if len(text) <= 80 else f"{text[:38]}...{text[-38:]}")
 
 
 def no_such_column(name: str, columns: Iterable[str]) -> str:
-    """The message for a missing column, with the nearest one that exists."""
+    """Return the message for a missing column, with the nearest one that exists."""
     columns = list(columns)
     if near := get_close_matches(name, columns, n=1, cutoff=0.7):
         return f"there is no column {quoted(name)}; did you mean {quoted(near[0])}?"

@@ -1,4 +1,4 @@
-"""Pair lists in LFW's format, which RFW shares."""
+"""Read pair lists in LFW's format, which RFW shares."""
 
 import re
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _KAGGLE_HEADER = "name,imagenum1,imagenum2"
 
 
 def is_lfw_list(path: Path) -> bool:
-    """Whether a text file is a list in LFW's format rather than a table with a header."""
+    """Return whether a text file is a list in LFW's format rather than a table with a header."""
     lines = [line.strip() for line in read_lines(path, 50) if line.strip()]
     if not lines or any(re.search(r"path[ _-]a", line, re.IGNORECASE) for line in lines):
         return False
@@ -68,13 +68,13 @@ def read_lfw_list(path: Path) -> pd.DataFrame:
 
 
 def with_listed_images(paths: Iterable[str], listed: pd.DataFrame) -> list[str]:
-    """`paths` and the images of `listed` that are not among them under any extension, sorted."""
+    """Return `paths` and the images of `listed` that are not among them under any extension, sorted."""
     named = [*listed["path_a"].tolist(), *listed["path_b"].tolist(), *paths]
     return sorted({path.rpartition(".")[0]: path for path in named}.values())
 
 
 def equal_folds(pairs: int, folds: int = FOLDS) -> np.ndarray:
-    """The fold of each pair, where folds are consecutive and as equal as possible."""
+    """Return the fold of each pair, where folds are consecutive and as equal as possible."""
     return (np.arange(pairs) * folds // pairs).astype(np.int32)
 
 

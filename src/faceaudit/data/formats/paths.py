@@ -1,4 +1,4 @@
-"""Image paths as tables spell them, matched to files and to each other."""
+"""Match the image paths in tables to files on disk and to each other."""
 
 import os
 import posixpath
@@ -13,12 +13,12 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 
 def posix(path: str) -> str:
-    """A path with forward slashes and no redundant parts."""
+    """Return the path with forward slashes and no redundant parts."""
     return posixpath.normpath(path.replace("\\", "/"))
 
 
 def as_on_disk(paths: Iterable[str], root: Path) -> list[str | None]:
-    """Each path as the file system spells it, or None if there is no such file.
+    """Return each path as the file system spells it, or None if there is no such file.
 
     Windows and macOS ignore letter case and how accents are composed, so tables made there often differ in both.
     """
@@ -54,13 +54,13 @@ def as_on_disk(paths: Iterable[str], root: Path) -> list[str | None]:
 
 
 def ends_alike(one: str, other: str) -> bool:
-    """Whether one path is the other with more folders in front."""
+    """Return whether one path is the other with more folders in front."""
     one, other = (f"/{label_key(path)}".replace("/../", "/").replace("/../", "/") for path in (one, other))
     return one.endswith(other) or other.endswith(one)
 
 
 def images_under(root: Path) -> list[str]:
-    """The sorted relative paths of all images below `root`, without the hidden copies that macOS leaves."""
+    """Return the sorted relative paths of all images below `root`, without the hidden copies that macOS leaves."""
     found = []
     for folder, folders, files in os.walk(root, followlinks=True):
         folders[:] = filter(is_visible, folders)

@@ -1,4 +1,4 @@
-"""MXNet RecordIO files in insightface's layout, read without MXNet.
+"""Read MXNet RecordIO files in insightface's layout, without MXNet.
 
 A record is one or more chunks, each a magic number, a word with a 3-bit flag and a 29-bit length, and a payload
 padded to four bytes. The writer splits a record wherever its data holds the magic number, and drops that number.

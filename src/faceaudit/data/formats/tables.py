@@ -1,4 +1,4 @@
-"""Tables as people save them: delimited text, workbooks and Parquet, all read as text."""
+"""Read tables from delimited text, workbooks and Parquet, with every cell as text."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -44,7 +44,7 @@ def read_table(
 def read_blocks(
     path: Path, required: Sequence[str] = (), *, wanted: Callable[[str], bool] | None = None, limit: int = MAX_FACES
 ) -> Iterator[pd.DataFrame]:
-    """`read_table` in consecutive blocks, for a caller that holds a long table in a more compact form."""
+    """Yield the result of `read_table` in blocks, for a caller that holds a long table in a more compact form."""
     suffix = path.suffix.lower()
     if suffix in OTHER_WORKBOOKS:
         raise UserError(f"{path}: {suffix} workbooks cannot be read; save it as .xlsx or as 'CSV UTF-8'")
@@ -65,7 +65,7 @@ def read_blocks(
 
 
 def is_text(path: Path) -> bool:
-    """Whether a file's name leaves it to be read as text."""
+    """Return whether a file is read as text, which is so unless its suffix is a workbook's or Parquet's."""
     return path.suffix.lower() not in (*WORKBOOKS, *OTHER_WORKBOOKS, *PARQUET)
 
 
@@ -134,7 +134,7 @@ def _sheets(path: Path) -> dict[str, list[list[str]]]:
 
 
 def _shown(cell: Any) -> str:
-    """A cell as the spreadsheet shows it, with the leading zeros of a format such as 000."""
+    """Return a cell as the spreadsheet shows it, with the leading zeros of a format such as 000."""
     value = cell.value
     if value is None:
         return ""

@@ -1,4 +1,4 @@
-"""Opening the text files that hold labels and lists."""
+"""Read the text files that hold labels and lists."""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn the ways in which reading `path` can fail into short messages."""
+    """Turn any failure to read `path` into a UserError with a short message."""
     try:
         yield
     except FileNotFoundError:
@@ -33,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_lines(path: Path, count: int | None = None) -> list[str]:
-    """The lines of a text file, or its first `count`."""
+    """Return the lines of a text file, or its first `count`."""
     with reading(path), path.open(encoding="utf-8-sig") as file:
         lines = list(islice(file, count))
     refuse_web_page(path, "".join(lines[:10]))

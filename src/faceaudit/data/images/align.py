@@ -1,4 +1,4 @@
-"""Five-point alignment: from a photograph and its landmarks to a square crop.
+"""Align a face by its five landmarks, and cut it out as a square crop.
 
 Landmarks are an array (5, 2) of x and y in pixels of the upright image: the eye on the image's left, the other eye,
 the tip of the nose, the left and the right corner of the mouth.
@@ -43,7 +43,7 @@ def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def align(image: np.ndarray, landmarks: np.ndarray, crop: Crop, size: int, resize: Resize) -> np.ndarray:
-    """Cut the face out of uint8 (height, width, 3) as (size, size, 3), by a bilinear warp with a black border.
+    """Return the face in uint8 (height, width, 3) as a crop (size, size, 3), by a bilinear warp with a black border.
 
     The warp does not antialias. For `arcface` that is the convention which recognition models are trained on, so it
     goes straight to 112 pixels. For the others it keeps the face's own scale. `resize` does whatever shrinking remains.

@@ -1,4 +1,4 @@
-"""The crop store: every face of a data set, decoded and aligned once, in one file that can be memory-mapped."""
+"""Write the crop store: every face of a data set, decoded and aligned once, in one file that can be memory-mapped."""
 
 import errno
 import hashlib
@@ -115,7 +115,7 @@ def write_crops(
 
 @contextmanager
 def _opencv_on_one_thread() -> Iterator[None]:
-    """Turn off OpenCV's own threads, which share one image badly."""
+    """Turn off OpenCV's own threads, which divide the work on one image badly."""
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
@@ -126,9 +126,9 @@ def _opencv_on_one_thread() -> Iterator[None]:
 
 @contextmanager
 def _new_store(store: Path, shape: tuple[int, ...]) -> Iterator[_Writer]:
-    """Yield a function with which any process writes crops from a row on.
+    """Create the store, and yield a function with which any process writes crops, starting at a given row.
 
-    It uses plain calls: through a memory map, a full disk would kill the process with SIGBUS.
+    It uses plain writes: through a memory map, a full disk would kill the process with SIGBUS.
     """
     with atomic(store) as scratch, scratch.open("wb", buffering=0) as file:
         needed, free = prod(shape), shutil.disk_usage(scratch).free

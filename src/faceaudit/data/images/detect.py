@@ -1,4 +1,4 @@
-"""Finding the five landmarks of the face that an image is about, whichever way up it lies."""
+"""Find the five landmarks of an image's main face, in any of the four orientations."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,7 +30,7 @@ _CLEARLY_NEARER = 1.25
 
 
 class Subject(NamedTuple):
-    """The face that an image is about.
+    """The main face of an image.
 
     Attributes:
         landmarks: (5, 2), in the pixels of the image as it is stored.
@@ -60,7 +60,7 @@ class Detector:
             raise UserError(f"the detector {path} is damaged, or is not YuNet; {cure}") from error
 
     def subject(self, image: np.ndarray) -> Subject:
-        """Return the subject of uint8 RGB (height, width, 3). A doubtful face is sought in all four orientations.
+        """Return the main face of uint8 RGB (height, width, 3). A doubtful face is sought in all four orientations.
 
         Raises:
             NoFace: If the image shows no face, or leaves open which face is meant or which way is up.
@@ -131,7 +131,7 @@ def _choose(faces: np.ndarray, scores: np.ndarray, centre: np.ndarray) -> tuple[
 
 
 def _turned_back(points: np.ndarray, width: int, height: int, turns: int) -> np.ndarray:
-    """Return where points of an image of this size lay before it was turned."""
+    """Return points of a turned image, of this size, in the coordinates of the image as it is stored."""
     for _ in range(turns):
         points, width, height = np.stack([height - 1 - points[:, 1], points[:, 0]], axis=1), height, width
     return points

@@ -1,4 +1,4 @@
-"""The names of the crops and of the resamplers."""
+"""Name the kinds of crop and the resizing methods."""
 
 from typing import Literal
 

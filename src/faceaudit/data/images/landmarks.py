@@ -1,4 +1,4 @@
-"""Checks that landmarks which a user supplies belong to a face, and repairs of their order."""
+"""Check that the landmarks which a user supplies fit a face, and repair their order."""
 
 from itertools import permutations
 
@@ -25,7 +25,7 @@ _LAYOUTS = {
 
 
 def checked_landmarks(landmarks: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Return a user's landmarks in the order of the templates, also if they name left and right as the sitter would.
+    """Return a user's landmarks in the order of the templates, swapping left and right if they are mirrored.
 
     Raises:
         NoFace: If they cannot belong to a face in this image.
@@ -43,7 +43,9 @@ def checked_landmarks(landmarks: np.ndarray, image: np.ndarray) -> np.ndarray:
 
 
 def supplied_landmarks(faces: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, str]:
-    """Return a table's landmarks (faces, 5, 2), which faces have them, and how its columns were read if not as named.
+    """Return a table's landmarks (faces, 5, 2), NaN where unknown; which faces have them; and the columns' layout.
+
+    The layout says how the columns were read, and is empty if they were read as named.
 
     Raises:
         UserError: If the given order fits no face, and two other layouts fit about equally well.
@@ -71,7 +73,7 @@ def supplied_landmarks(faces: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, str
 
 
 def _is_in_order(landmarks: np.ndarray) -> bool:
-    """Tell whether the eyes lie above the nose, that above the mouth, and no sides are crossed, as in any pose."""
+    """Return whether the eyes lie above the nose, that above the mouth, and no sides are crossed, as in any pose."""
     left_eye, right_eye, _, left_corner, right_corner = landmarks
     down = (left_corner + right_corner - left_eye - right_eye) / 2
     depth = landmarks @ down

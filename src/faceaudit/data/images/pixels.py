@@ -1,4 +1,4 @@
-"""From the bytes of an image file to upright RGB pixels, and from one size to another."""
+"""Decode image files to upright RGB pixels, and resize them."""
 
 import io
 import warnings

@@ -1,4 +1,4 @@
-"""A few faces in every framing, on which to try a model."""
+"""Crop a few faces in every framing, so that a model can be tried on each."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +27,7 @@ class Framing(NamedTuple):
     redetected: bool = False
 
     def options(self, given: "Framing") -> str:
-        """Return what a user writes to get this framing in place of the given one."""
+        """Return the command-line options that select this framing in place of the given one."""
         if self.crop is None:
             return "--aligned"
         words = ["--no-aligned"] * (given.crop is None) + [f"--crop {self.crop}"] * (self.crop != given.crop)

@@ -1,4 +1,4 @@
-"""Sharing rows among forked processes. Threads would spend their time waiting for the interpreter's lock."""
+"""Share rows among forked processes, since threads would spend their time waiting for the interpreter's lock."""
 
 import multiprocessing
 import os
@@ -41,7 +41,7 @@ def _run(block: range) -> Any:
 
 
 def _end_with_parent() -> None:
-    """The pool's workers would otherwise outlive a killed job, and hold its lock."""
+    """Exit when the parent does, since a worker would otherwise outlive a killed job and hold its lock."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

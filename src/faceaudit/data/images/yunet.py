@@ -1,4 +1,4 @@
-"""YuNet (Wu, Peng and Yu 2023) on ONNX Runtime, which runs it in about half the time that OpenCV's own class takes."""
+"""Run the YuNet face detector (Wu, Peng and Yu 2023) on ONNX Runtime, in about half the time of OpenCV's own class."""
 
 from functools import lru_cache
 
@@ -14,7 +14,7 @@ _OUTPUTS = [f"{name}_{stride}" for name in ("cls", "obj", "bbox", "kps") for str
 
 
 class YuNet:
-    """The network in an ONNX file's bytes, freed to take any size."""
+    """The network, loaded from an ONNX file's bytes and changed to accept images of any size."""
 
     def __init__(self, model: bytes) -> None:
         switch_off_telemetry()
@@ -33,7 +33,7 @@ class YuNet:
         self._session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
 
     def faces(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the faces in uint8 RGB, surest first, and their scores.
+        """Return the faces found in a uint8 RGB image and their scores, highest first.
 
         The faces are shaped (N, 7, 2): two corners of the box, then the five landmarks.
         """
@@ -54,6 +54,6 @@ class YuNet:
 
 @lru_cache(64)
 def _cells(height: int, width: int) -> np.ndarray:
-    """The column, row and stride (cells, 1, 3) of each place at which the network looks, in the outputs' order."""
+    """Return the column, row and stride of each cell of the network's grids, (cells, 1, 3), in the outputs' order."""
     grids = (np.mgrid[stride : stride + 1, : height // stride, : width // stride] for stride in _STRIDES)
     return np.concatenate([grid.reshape(3, 1, -1).T[..., ::-1] for grid in grids])

@@ -1,4 +1,4 @@
-"""Adience (Eidinger, Enbar and Hassner, 2014), from either edition of its fold files."""
+"""Read Adience (Eidinger, Enbar and Hassner, 2014), from either edition of its fold files."""
 
 import re
 from pathlib import Path
@@ -40,7 +40,7 @@ def read(path: Path) -> Dataset:
 
 
 def _images(layout: Layout, albums: set[str]) -> tuple[Path, str]:
-    """The folder of albums, and how its files' names begin."""
+    """Return the folder of albums, and the prefix of its files' names."""
     found = [
         (folder.path, prefix)
         for folder in layout.folders
@@ -53,7 +53,7 @@ def _images(layout: Layout, albums: set[str]) -> tuple[Path, str]:
 
 
 def _age_bands(ages: pd.Series) -> dict[str, str]:
-    """The band of each age or odd range that lies within one of the eight. One edition has (25, 23) for (25, 32)."""
+    """Map each age or odd range within one of the eight bands to that band. One edition has (25, 23) for (25, 32)."""
     bands = {"(25, 23)": "25-32"}
     for age in ages.dropna().unique():
         years = [int(number) for number in re.findall(r"[0-9]{1,3}", age)]

@@ -1,4 +1,4 @@
-"""Balanced Faces in the Wild (Robinson et al., 2020)."""
+"""Read Balanced Faces in the Wild (Robinson et al., 2020)."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""BUPT-Balancedface (Wang and Deng, 2020): the RecordIO files with their list, or the image tree."""
+"""Read BUPT-Balancedface (Wang and Deng, 2020), from the RecordIO files with their list or from the image tree."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""CelebA (Liu et al., 2015), from its authors' text files or Kaggle's CSV files."""
+"""Read CelebA (Liu et al., 2015), from its authors' text files or Kaggle's CSV files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,7 +48,7 @@ def read(path: Path) -> Dataset:
 
 
 def _with_header(file: Path, required: Sequence[str]) -> pd.DataFrame:
-    """A list whose text form starts with the number of rows, and then the names of all columns but the first."""
+    """Read a list from CSV, or from text that starts with the row count and the names of all columns but the first."""
     if file.suffix.lower() == ".csv":
         table = read_table(file, ["image_id", *required])
         cells.refuse(table["image_id"], table["image_id"].isna().to_numpy(), file, "names no image; get the file again")
@@ -64,6 +64,6 @@ def _with_header(file: Path, required: Sequence[str]) -> pd.DataFrame:
 
 
 def _by_image(listed: pd.DataFrame, faces: pd.DataFrame, notes: Notes) -> pd.DataFrame:
-    """The rows of another list in the order of `faces`."""
+    """Return the rows of another list in the order of `faces`."""
     listed = without_repeats(listed.rename(columns={"image_id": "path"}), notes)
     return listed.set_index("path").reindex(faces["path"]).set_axis(faces.index)

@@ -1,4 +1,4 @@
-"""The Chicago Face Database (Ma, Correll and Wittenbrink, 2015), with its multiracial and Indian extensions."""
+"""Read the Chicago Face Database (Ma, Correll and Wittenbrink, 2015), with its multiracial and Indian extensions."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""FairFace (Karkkainen and Joo, 2021)."""
+"""Read FairFace (Karkkainen and Joo, 2021)."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The steps that readers of published data sets share. Faults in such labels are counted, not refused."""
+"""Decode and tidy the labels of published data sets, for all readers. Faults in them are counted, not refused."""
 
 import os
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ GENDERS = {"f": "female", "female": "female", "m": "male", "male": "male"}
 
 
 def decoded(codes: pd.Series, meanings: Mapping[str, str], what: str, notes: Notes) -> pd.Series:
-    """The meaning of each code, whatever its letter case. Codes without one are counted and become null."""
+    """Return the label for each code, whatever its letter case. Unknown codes are counted and become null."""
     positions, distinct = pd.factorize(codes)
     labels = pd.array([meanings.get(label_key(code)) for code in distinct], dtype=TEXT)
     result = pd.Series(labels.take(positions, allow_fill=True), index=codes.index)
@@ -26,7 +26,7 @@ def decoded(codes: pd.Series, meanings: Mapping[str, str], what: str, notes: Not
 
 
 def without_repeats(faces: pd.DataFrame, notes: Notes) -> pd.DataFrame:
-    """One row per path. A label on which the repeated rows disagree becomes null."""
+    """Return one row per path. A label on which the repeated rows disagree becomes null."""
     repeated = faces["path"].duplicated()
     if not repeated.any():
         return faces
@@ -57,14 +57,14 @@ def parse_image_names(layout: Layout, root: Path, pattern: str, example: str, no
 
 
 def person_of(paths: pd.Series) -> pd.Series:
-    """The folder that each image is in."""
+    """Return the name of the folder that each image is in."""
     return paths.str.replace(r"^(?:.*/)?([^/]*)/[^/]*$", r"\1", regex=True)
 
 
 def published(
     faces: pd.DataFrame, root: Path, notes: Notes, *, pairs: pd.DataFrame | None = None, aligned: bool = False
 ) -> Dataset:
-    """Complete a reader's table as a `Dataset`, counting the people who are in two groups."""
+    """Return a reader's table as a `Dataset`, with a note on the people who are in two groups."""
     faces = faces.reset_index(drop=True)
     if "identity" not in faces:
         faces.insert(1, "identity", None)
@@ -78,7 +78,7 @@ def published(
 
 
 def require_some_image(paths: pd.Series, root: Path) -> None:
-    """A missing image is counted later, as unreadable. If all are missing, the folder is wrong."""
+    """Refuse a folder that has none of the images. Single missing images are counted later, as unreadable."""
     if not any(os.path.isfile(f"{root}/{path}") for path in paths):  # noqa: PTH113 (a Path per face is slow)
         raise UserError(
             f"{root}: none of the {len(paths):,} listed images is there, such as {quoted(paths.iloc[0])}; "

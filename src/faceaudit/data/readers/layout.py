@@ -1,4 +1,4 @@
-"""Finding a data set's files from wherever in its unpacked archives the user points."""
+"""Find a data set's files, starting from any folder or file inside its unpacked archives."""
 
 import os
 from collections import deque
@@ -40,7 +40,7 @@ PARTS = {
 
 
 def outside(reader: str, path: Path) -> list[Path]:
-    """The files and folders beyond `path` that a reader may use, where `path` lies inside a data set.
+    """Return the files and folders beyond `path` that a reader may use, where `path` lies inside a data set.
 
     A fingerprint of the data set must cover these too. Finding them lists only the folders above `path`.
     """
@@ -97,11 +97,11 @@ class Layout:
         return file
 
     def folder(self, fits: Callable[[Folder], object]) -> Path | None:
-        """The nearest folder that fits."""
+        """Return the nearest folder for which `fits` is true."""
         return next((folder.path for folder in self.folders if fits(folder)), None)
 
     def lacks(self, what: str) -> UserError:
-        """The error for a part of the data set that is not there."""
+        """Return the error to raise when a part of the data set is missing."""
         archive = self.file(*(f"*{suffix}" for suffix in _ARCHIVES))
         cure = f"unpack {archive.name}" if archive else f"give the folder into which {self.title} was unpacked"
         return UserError(f"{self.path}: found no {what}; {cure}")

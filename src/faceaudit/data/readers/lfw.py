@@ -1,4 +1,4 @@
-"""Labeled Faces in the Wild (Huang et al., 2007), with the gender lists of Afifi and Abdelhamed (2019)."""
+"""Read Labeled Faces in the Wild (Huang et al., 2007), with the gender lists of Afifi and Abdelhamed (2019)."""
 
 import re
 from pathlib import Path
@@ -37,7 +37,7 @@ def _holds_people(folder: Folder) -> bool:
 
 
 def _genders(layout: Layout, notes: Notes) -> dict[str, str]:
-    """The gender of each person who is in one list only."""
+    """Return the gender of each person who is in exactly one list."""
     people = {}
     for gender in ("female", "male"):
         written = read_lines(layout.required_file(f"{gender}_names.txt"))

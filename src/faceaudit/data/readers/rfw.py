@@ -1,4 +1,4 @@
-"""Racial Faces in the Wild (Wang et al., 2019): the image tree with its lists, or the .bin pair files."""
+"""Read Racial Faces in the Wild (Wang et al., 2019), from the image tree with its lists or from the .bin pair files."""
 
 from pathlib import Path
 
@@ -69,7 +69,7 @@ def _tree(layout: Layout, root: Path, group: str, pair_list: Path, notes: Notes)
 
 
 def _landmarks(file: Path | None, notes: Notes) -> pd.DataFrame:
-    """Five points for each `<id>/<file>`."""
+    """Return the five landmarks of each image, indexed by `<id>/<file>`."""
     if file is None:
         return pd.DataFrame(columns=LANDMARKS, dtype=float)
     fields = read_fields(file, ["path", "label", *LANDMARKS])
@@ -79,7 +79,7 @@ def _landmarks(file: Path | None, notes: Notes) -> pd.DataFrame:
 
 
 def _bin(file: Path, root: Path) -> Group:
-    """A pair file repeats an image for every pair that uses it. Each becomes one face, so it is embedded once."""
+    """Return a pair file's faces and pairs. An image that pairs repeat becomes one face, to be embedded once."""
     images, genuine = read_bin(file)
     if file.parent != root:
         raise UserError(f"{file} is not in the folder of the other pair files, {root}; move it there")

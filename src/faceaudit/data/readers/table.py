@@ -1,4 +1,4 @@
-"""A user's own face table."""
+"""Read a user's own face table."""
 
 import posixpath
 from functools import partial
@@ -68,7 +68,7 @@ def _landmarks(table: pd.DataFrame, path: Path) -> dict[str, np.ndarray]:
 
 
 def _without_repeats(faces: pd.DataFrame, path: Path, notes: Notes) -> pd.DataFrame:
-    """An image listed twice would be compared with itself."""
+    """Return one row per image, since an image listed twice would be compared with itself."""
     if not faces["path"].duplicated().any():
         return faces
     repeated = faces.duplicated()

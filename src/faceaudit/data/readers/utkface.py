@@ -1,4 +1,4 @@
-"""UTKFace (Zhang, Song and Qi, 2017), cropped or in the wild."""
+"""Read UTKFace (Zhang, Song and Qi, 2017), cropped or in the wild."""
 
 from pathlib import Path
 
@@ -39,7 +39,7 @@ def read(path: Path) -> Dataset:
 
 
 def _age_band(age: str) -> str:
-    """FairFace's bands, so that the two sets can be compared."""
+    """Return an age's band as FairFace defines them, so that the two sets can be compared."""
     years = int(age)
     if years < 10:
         return "0-2" if years < 3 else "3-9"

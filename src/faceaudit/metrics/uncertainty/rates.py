@@ -1,4 +1,4 @@
-"""Intervals for rates and their differences, from the number of independent trials that the rows are worth."""
+"""Compute confidence intervals for rates, their differences and their ratios, from effective sample sizes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ def wilson(rate: float, trials: Any, z: Any) -> Any:
 
 
 def clopper_pearson(rate: float, trials: Any, z: float) -> Any:
-    """Return the exact limit. It is wider than Wilson's, and unlike it holds its level at one or two errors."""
+    """Return the exact confidence limit. It is wider than Wilson's, but holds its level at one or two errors."""
     if rate == (z > 0):
         return np.full(np.shape(trials), rate)
     return betaincinv(rate * trials + (z > 0), (1 - rate) * trials + (z < 0), ndtr(z))
@@ -52,7 +52,7 @@ class Rate:
 
     @classmethod
     def of(cls, mean: Mean, shift: np.ndarray | float = 0.0, *, counted: bool = True) -> "Rate":
-        """Make a rate from a mean of values between 0 and 1.
+        """Return the rate for a mean of values between 0 and 1.
 
         Refitting the threshold never narrows an interval, which thus holds both for the threshold as it is reported
         and for the one that the whole population would give.
@@ -64,11 +64,11 @@ class Rate:
 
     @cached_property
     def trials(self) -> float:
-        """How many independent trials would pin the rate down as well."""
+        """The effective sample size: how many independent trials would give the same precision."""
         return float(self.trials_with(1.0))
 
     def trials_with(self, growth: np.ndarray | float) -> Any:
-        """Return the trials that `growth` times as many people, each with as many rows, would be worth.
+        """Return the effective sample size with `growth` times as many people, each with as many rows.
 
         The design effect is the resamples' variance over the binomial one, widened for few people as by Korn and
         Graubard (1998). Few errors say little about how errors cluster, so it is averaged with one imagined error that
@@ -103,7 +103,7 @@ class Rate:
 
 
 def correlations(rates: Sequence[Rate]) -> np.ndarray:
-    """Return how the rates move together in the resamples, (rates, rates); 0 where the resamples cannot tell."""
+    """Return the correlations of the rates' resamples, (rates, rates); 0 where they cannot be estimated."""
     scores = np.stack([rate.scores * (rate.error > 0 and rate.mean.design.freedom >= 1) for rate in rates])
     return np.clip(scores @ scores.T / scores.shape[1], -1, 1)
 

@@ -1,4 +1,4 @@
-"""The one resampling engine: how far a mean over faces or pairs would move with other people.
+"""Resample people, to estimate how far a mean over faces or pairs would move with other people.
 
 In each resample every person counts double or not at all (Fogliato, Patil and Perona, arXiv 2306.01198). Taken to
 first order, that moves a mean by a signed sum of the people's residuals. The rows are therefore read once, however
@@ -28,7 +28,7 @@ BLOCKS = 1024
 
 @dataclass(frozen=True)
 class Design:
-    """How much evidence some rows hold, whatever their values. Unequal clusters count by Kish's effective number.
+    """The effective sample sizes of some rows, whatever their values. Unequal clusters count by Kish's formula.
 
     Attributes:
         rows: The number of trials if every row were independent.
@@ -65,7 +65,7 @@ class Mean:
         return np.asarray(self.error)[..., None] * self.scores
 
     def moving_by(self, deviations: np.ndarray) -> "Mean":
-        """Return this mean with other resamples. Where these stand still, the present scores are kept."""
+        """Return this mean with other resampled deviations. Where these are all zero, the present scores are kept."""
         error = _magnitude(deviations)
         return replace(self, error=error, scores=_standardise(deviations, error, self.scores))
 
@@ -101,7 +101,7 @@ class People:
         self.statistics = statistics
 
     def caveat(self, rows: str) -> str:
-        """Return what a reader must know about the intervals, where `rows` is "pairs" or "faces"."""
+        """Return a note if the intervals assume independence for lack of identities. `rows` is "pairs" or "faces"."""
         if self.anonymous:
             return f"No identities are known, so the intervals assume independence between {rows}."
         if self.unknown:
@@ -142,7 +142,7 @@ class Sample:
             self._correction = n / max(n - 1, 1)
 
     def mean(self, values: np.ndarray, row_variance: np.ndarray | None = None) -> Mean:
-        """Resample the mean of `values`.
+        """Return the mean of `values`, with its standard error and resamples.
 
         Args:
             values: One per row, shape (rows,) or (B, rows).
@@ -198,7 +198,7 @@ def pool(means: Sequence[Mean], weights: Sequence[float]) -> Mean:
 
 
 def balance(genuine: Mean, impostor: Mean) -> Mean:
-    """Return the mean that weighs two kinds of rows, of the same people, equally. The scarcer kind sets its design."""
+    """Return the equally weighted mean of two kinds of rows of the same people, with the scarcer kind's design."""
     one, other = genuine.design, impostor.design
     design = Design(
         2 * min(one.rows, other.rows),

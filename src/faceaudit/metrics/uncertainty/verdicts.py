@@ -1,4 +1,4 @@
-"""Whether a group's error rate is within the tolerance of the best group's."""
+"""Judge whether each group's error rate is within the tolerance of the best group's."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -137,7 +137,7 @@ class _Comparison:
         return verdict._replace(data_needed=needed), f"{lack} {outlook}"
 
     def _lack(self, group: int, blocking: np.ndarray) -> str:
-        """Name the group whose rate is least certain, of this one and those that keep it from being within."""
+        """Return a note that names the group with the least certain rate, of this one and those that block `within`."""
         if not len(blocking):
             return f"No other group has {FEWEST_PEOPLE} people."
         suspects = np.append(group, blocking)
