@@ -9,7 +9,7 @@ from pandas.api.types import union_categoricals
 
 from faceaudit.data.formats.limits import MAX_GROUPS
 from faceaudit.data.formats.names import no_such_column, quoted
-from faceaudit.data.identities import codes
+from faceaudit.data.identities import integer_codes
 from faceaudit.data.labels import columns_of
 from faceaudit.errors import UserError
 
@@ -33,24 +33,24 @@ _DATE = re.compile(
 _OF_THE_PAIR = {"score", "genuine", "fold", "model"}
 
 
-def attributes(frame: pd.DataFrame) -> list[str]:
+def attribute_names(frame: pd.DataFrame) -> list[str]:
     """Return the attributes of a face table, or of a pairs frame, where `X_a` and `X_b` count as `X`."""
     names = [name for name in frame.columns if not name.startswith("_")]
     if _is_pairs(frame):
-        stems = two_sided(names)
+        stems = paired_attributes(names)
         names = [name[:-2] if name[-2:] in ("_a", "_b") and name[:-2] in stems else name for name in names]
         names = [name for name in names if name not in _OF_THE_PAIR]
     return [name for name in dict.fromkeys(names) if name not in ("path", "identity")]
 
 
-def two_sided(names: Sequence[str]) -> list[str]:
+def paired_attributes(names: Sequence[str]) -> list[str]:
     """Return each `X` for which `names` has both `X_a` and `X_b`."""
     return [name[:-2] for name in names if name.endswith("_a") and f"{name[:-2]}_b" in names]
 
 
 def require_attribute(frame: pd.DataFrame, name: str, source: str) -> None:
     """Refuse a name that is not an attribute of the frame, and suggest the nearest that is."""
-    if name not in (known := attributes(frame)):
+    if name not in (known := attribute_names(frame)):
         if name in frame:
             raise UserError(f"{source}: {quoted(name)} is not an attribute; choose a column of group labels")
         raise UserError(f"{source}: {no_such_column(name, known)}")
@@ -74,9 +74,9 @@ def check_groups(faces: pd.DataFrame, by: Sequence[str], source: str) -> None:
         _refuse_dates(name, values, source)
         if "all" in values and name in by:
             raise UserError(f"{source}: {quoted(name)} has a group 'all', which names the total in results; rename it")
-        _refuse_divided_people(faces, name, labels, source)
+        _refuse_people_in_two_groups(faces, name, labels, source)
     for grouping in by:
-        groups = _groups(faces, columns_of([grouping]))
+        groups = _distinct_groups(faces, columns_of([grouping]))
         if len(groups) > MAX_GROUPS:
             raise UserError(
                 f"{source}: {quoted(grouping)} has {len(groups):,} groups, and the limit is {MAX_GROUPS}; "
@@ -98,7 +98,7 @@ def _both_sides(frame: pd.DataFrame, name: str) -> pd.Series:
     return pd.Series(union_categoricals([frame[f"{name}_{side}"].astype("category") for side in "ab"]))
 
 
-def _groups(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+def _distinct_groups(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """Return the distinct combinations of labels that faces have."""
     sides = [[name if name in frame else f"{name}_{side}" for name in names] for side in "ab"]
     found = [frame[side].drop_duplicates().set_axis(names, axis=1) for side in sides[: 1 + (sides[0] != sides[1])]]
@@ -118,7 +118,7 @@ def _refuse_dates(name: str, values: list[str], source: str) -> None:
         )
 
 
-def _refuse_divided_people(frame: pd.DataFrame, name: str, labels: pd.Series, source: str) -> None:
+def _refuse_people_in_two_groups(frame: pd.DataFrame, name: str, labels: pd.Series, source: str) -> None:
     """Refuse a person who is in two groups: either a label is wrong, or two people share an identity."""
     if "_published" in frame or _words(name) & OF_THE_PHOTO:
         return
@@ -132,7 +132,7 @@ def _refuse_divided_people(frame: pd.DataFrame, name: str, labels: pd.Series, so
         identities = _both_sides(frame, "identity")
     if identities is None:
         return
-    people, groups = codes(identities), codes(labels)
+    people, groups = integer_codes(identities), integer_codes(labels)
     known = (people >= 0) & (groups >= 0)
     people, groups = people[known], groups[known]
     some_group = np.zeros(people.max(initial=0) + 1, np.int32)

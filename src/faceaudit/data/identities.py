@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 
-def codes(column: pd.Series) -> np.ndarray:
+def integer_codes(column: pd.Series) -> np.ndarray:
     """Return an int32 code per row, in the order of the values, and -1 for null."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.codes.to_numpy(np.int32)
@@ -15,7 +15,7 @@ def codes(column: pd.Series) -> np.ndarray:
 
 def person_codes(faces: pd.DataFrame) -> np.ndarray:
     """Return an int32 code for each face's identity, and -1 where it is unknown."""
-    return codes(faces["identity"])
+    return integer_codes(faces["identity"])
 
 
 def pair_keys(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
@@ -23,10 +23,12 @@ def pair_keys(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
     return np.minimum(a, b).astype(np.int64) * count + np.maximum(a, b)
 
 
-def linked(count: int, keys: Sequence[np.ndarray], links: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
-    """Return each row's connected set, where rows are joined by sharing a code in any of `keys`, or by `links`.
+def components(
+    count: int, keys: Sequence[np.ndarray], links: tuple[np.ndarray, np.ndarray] | None = None
+) -> np.ndarray:
+    """Return each row's connected component, where rows are joined by a shared code in any of `keys`, or by `links`.
 
-    Sets are numbered in the order of the first key, so that sorting a table differently does not renumber them.
+    They are numbered in the order of the first key, so that sorting a table differently does not renumber them.
     """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -24,8 +24,8 @@ def make_pairs(faces: pd.DataFrame, seed: int) -> pd.DataFrame:
     people, random = person_codes(faces), np.random.default_rng(seed)
     if (people < 0).all():
         raise UserError("the faces have no identities; add an 'identity' column, or list the pairs with --pairs")
-    genuine, impostor = _genuine(people, random), _impostors(people, MOST_IMPOSTORS, random)
-    a, b = _sides(np.sort(np.concatenate([genuine, impostor])), len(people))
+    genuine, impostor = _genuine_keys(people, random), _impostor_keys(people, MOST_IMPOSTORS, random)
+    a, b = _split_keys(np.sort(np.concatenate([genuine, impostor])), len(people))
     require_both_kinds(same := people[a] == people[b], "the face table")
     return pd.DataFrame({"a": a, "b": b, "genuine": same}, copy=False)
 
@@ -37,21 +37,21 @@ def further_impostors(pairs: pd.DataFrame, faces: pd.DataFrame, seed: int) -> pd
     if (listed := int((~pairs["genuine"]).sum())) < FEW_IMPOSTORS:
         used = np.union1d(a, b)
         people[used] = person_codes(faces)[used]
-    first, second = _sides(_impostors(people, TOPPED_UP - listed, np.random.default_rng(seed)), len(people))
+    first, second = _split_keys(_impostor_keys(people, TOPPED_UP - listed, np.random.default_rng(seed)), len(people))
     new = ~repeated_pairs(np.concatenate([a, first]), np.concatenate([b, second]))[len(a) :]
     return pd.DataFrame({"a": first[new], "b": second[new], "genuine": np.zeros(new.sum(), bool)})
 
 
-def _counted_photos(people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _photo_counts(people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each person's number of photos, and that number capped as `FULL_WEIGHT` describes."""
     sizes = np.bincount(people[people >= 0])
     several = sizes[sizes > 1]
     return sizes, np.minimum(sizes, max(FULL_WEIGHT, int(np.median(several)) if len(several) else 0))
 
 
-def _genuine(people: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _genuine_keys(people: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Return the keys of each person's genuine pairs, spread evenly over their photos."""
-    sizes, counted = _counted_photos(people)
+    sizes, counted = _photo_counts(people)
     rows = random.permutation(np.flatnonzero(people >= 0))
     rows = rows[np.argsort(people[rows], kind="stable")]
     counts = counted * (counted - 1) // 2
@@ -67,10 +67,10 @@ def _genuine(people: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return pair_keys(rows[start + place], rows[start + (place + 1 + number // size) % size], len(people))
 
 
-def _impostors(people: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:
+def _impostor_keys(people: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:
     """Return the sorted keys of up to about `most` impostor pairs, with people weighted by their capped photo count."""
     rows = np.flatnonzero(people >= 0)
-    sizes, counted = _counted_photos(people)
+    sizes, counted = _photo_counts(people)
     weights = counted[people[rows]] / sizes[people[rows]]
     possible = (int(counted.sum()) ** 2 - int(counted @ counted)) // 2
     if possible <= 0:
@@ -80,14 +80,14 @@ def _impostors(people: np.ndarray, most: int, random: np.random.Generator) -> np
     runs = [(weight, rows[weights == weight]) for weight in np.unique(weights)]
     for index, (weight, run) in enumerate(runs):
         for other_weight, other in runs[index:]:
-            cells = _sample(len(run) * len(other), share * weight * other_weight, random)
+            cells = _bernoulli_sample(len(run) * len(other), share * weight * other_weight, random)
             a, b = run[cells // len(other)], other[cells % len(other)]
             wanted = (people[a] != people[b]) & ((a < b) | (other is not run))
             keys.append(pair_keys(a[wanted], b[wanted], len(people)))
     return np.sort(np.concatenate(keys))
 
 
-def _sample(count: int, chance: float, random: np.random.Generator) -> np.ndarray:
+def _bernoulli_sample(count: int, chance: float, random: np.random.Generator) -> np.ndarray:
     """Return each number below `count` with probability `chance`, in time that grows with the result, not `count`."""
     if chance >= 1:
         return np.arange(count)
@@ -96,5 +96,5 @@ def _sample(count: int, chance: float, random: np.random.Generator) -> np.ndarra
     return numbers[numbers < count]
 
 
-def _sides(keys: np.ndarray, faces: int) -> tuple[np.ndarray, np.ndarray]:
+def _split_keys(keys: np.ndarray, faces: int) -> tuple[np.ndarray, np.ndarray]:
     return (keys // faces).astype(np.int32), (keys % faces).astype(np.int32)

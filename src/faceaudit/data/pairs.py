@@ -14,9 +14,9 @@ from faceaudit.data.formats import cells
 from faceaudit.data.formats.limits import MAX_PAIRS
 from faceaudit.data.formats.names import label_key
 from faceaudit.data.formats.pairlists import FOLDS, is_lfw_list, read_lfw_list
-from faceaudit.data.formats.paths import ends_alike, posix
+from faceaudit.data.formats.paths import ends_alike, normalise_path
 from faceaudit.data.formats.tables import is_text, read_table
-from faceaudit.data.identities import linked, person_codes
+from faceaudit.data.identities import components, person_codes
 from faceaudit.errors import UserError
 
 _COLUMNS = ("path_a", "path_b", "genuine")
@@ -38,9 +38,9 @@ def read_pairs(path: Path, faces: pd.DataFrame) -> pd.DataFrame:
         listed["genuine"] = cells.genuine_flags(listed["genuine"], path)
         if "fold" in listed:
             listed["fold"] = cells.folds(listed["fold"], path)
-    pairs = numbered_pairs(listed, faces, path, by_stem=by_stem)
+    pairs = pairs_as_rows(listed, faces, path, by_stem=by_stem)
     people = person_codes(faces)
-    check_kinds(listed["genuine"], people[pairs["a"]], people[pairs["b"]], path)
+    check_genuine_flags(listed["genuine"], people[pairs["a"]], people[pairs["b"]], path)
     itself = (pairs["a"] == pairs["b"]) & ~pairs["genuine"]
     cells.refuse(listed["path_a"], itself.to_numpy(), path, "is paired with itself as an impostor; correct the row")
     a, b, genuine = (pairs[name].to_numpy() for name in ("a", "b", "genuine"))
@@ -51,7 +51,7 @@ def read_pairs(path: Path, faces: pd.DataFrame) -> pd.DataFrame:
     return pairs
 
 
-def numbered_pairs(listed: pd.DataFrame, faces: pd.DataFrame, path: Path, *, by_stem: bool = False) -> pd.DataFrame:
+def pairs_as_rows(listed: pd.DataFrame, faces: pd.DataFrame, path: Path, *, by_stem: bool = False) -> pd.DataFrame:
     """Return the pairs with rows of `faces` in place of paths. With `by_stem`, folder and extension may differ."""
     codes, names = pd.factorize(pd.concat([listed["path_a"], listed["path_b"]]))
     rows = np.append(_rows_of(names.tolist(), faces["path"].tolist(), by_stem), np.int32(_MISSING))[codes]
@@ -69,19 +69,19 @@ def _rows_of(names: list[str], paths: list[str], by_stem: bool) -> np.ndarray:
         return posixpath.splitext(name)[0] if by_stem else name
 
     exact = {path: row for row, path in enumerate(paths)}
-    rows = np.array([exact.get(posix(name), _MISSING) for name in names], np.int32)
+    rows = np.array([exact.get(normalise_path(name), _MISSING) for name in names], np.int32)
     if (rows == _MISSING).any():
         namesakes = defaultdict(list)
         for row, path in enumerate(paths):
             namesakes[file_key(path)].append(row)
         for position in np.flatnonzero(rows == _MISSING):
-            name = posix(names[position])
+            name = normalise_path(names[position])
             fits = [row for row in namesakes[file_key(name)] if by_stem or ends_alike(name, paths[row])]
             rows[position] = fits[0] if len(fits) == 1 else _AMBIGUOUS if fits else _MISSING
     return rows
 
 
-def check_kinds(genuine: pd.Series, person_a: np.ndarray, person_b: np.ndarray, path: Path) -> None:
+def check_genuine_flags(genuine: pd.Series, person_a: np.ndarray, person_b: np.ndarray, path: Path) -> None:
     """Refuse pairs whose `genuine` contradicts their identities, given as codes with -1 for unknown."""
     wrong = (person_a >= 0) & (person_b >= 0) & ((person_a == person_b) != genuine.to_numpy())
     cells.refuse(genuine, wrong, path, "contradicts the pair's identities; each person needs one identity of their own")
@@ -98,7 +98,7 @@ def require_both_kinds(genuine: np.ndarray, source: str) -> None:
 def people_in_pairs(pairs: pd.DataFrame, faces: pd.DataFrame) -> np.ndarray:
     """Return each face's person number: by identity, or where that is unknown, by the genuine pairs that link faces."""
     genuine = pairs[pairs["genuine"]]
-    return linked(len(faces), [person_codes(faces)], (genuine["a"].to_numpy(), genuine["b"].to_numpy()))
+    return components(len(faces), [person_codes(faces)], (genuine["a"].to_numpy(), genuine["b"].to_numpy()))
 
 
 def with_folds(pairs: pd.DataFrame, faces: pd.DataFrame, seed: int) -> pd.DataFrame:

@@ -10,15 +10,15 @@ import pandas as pd
 import pyarrow as pa
 
 from faceaudit.data.dataset import Notes
-from faceaudit.data.faces import check_groups, require_attribute, two_sided
+from faceaudit.data.faces import check_groups, paired_attributes, require_attribute
 from faceaudit.data.formats import cells
 from faceaudit.data.formats.limits import MAX_PAIRS
 from faceaudit.data.formats.names import quoted
 from faceaudit.data.formats.tables import read_blocks
-from faceaudit.data.identities import codes
+from faceaudit.data.identities import integer_codes
 from faceaudit.data.labels import columns_of
-from faceaudit.data.pairs import check_kinds, require_both_kinds
-from faceaudit.data.repeats import without_repeats
+from faceaudit.data.pairs import check_genuine_flags, require_both_kinds
+from faceaudit.data.repeats import drop_repeated_pairs
 from faceaudit.errors import UserError
 
 _REQUIRED = ("score", "genuine")
@@ -51,14 +51,16 @@ def read_scores(
     pairs = {"score": -score if distance else score, "genuine": cells.genuine_flags(flags, path)}
     if "fold" in columns:
         pairs["fold"] = cells.folds(columns.pop("fold"), path)
-    for names in _sharing_labels(list(columns), path):
+    for names in _column_sets(list(columns), path):
         spell = partial(cells.identity_spellings, path=path) if names[0] == "identity_a" else cells.label_spellings
-        for column in cells.respelt([columns.pop(name) for name in names], spell):
+        for column in cells.unify_spellings([columns.pop(name) for name in names], spell):
             pairs[column.name] = column.array
     frame = pd.DataFrame(pairs, index=flags.index, copy=False)
     if "identity_a" in frame:
-        check_kinds(frame["genuine"], codes(frame["identity_a"]), codes(frame["identity_b"]), path)
-    frame = without_repeats(frame, files, 0 if distance else 1, notes or Notes())
+        check_genuine_flags(
+            frame["genuine"], integer_codes(frame["identity_a"]), integer_codes(frame["identity_b"]), path
+        )
+    frame = drop_repeated_pairs(frame, files, 0 if distance else 1, notes or Notes())
     _check_models(frame, path, distance)
     frame = frame.reset_index(drop=True)
     if by is not None:
@@ -87,11 +89,11 @@ def _read_columns(path: Path, by: Sequence[str] | None) -> dict[str, pd.Series]:
     return {name: pd.Series(column.array, index, name=name, copy=False) for name, column in columns.items()}
 
 
-def _sharing_labels(names: list[str], path: Path) -> list[list[str]]:
+def _column_sets(names: list[str], path: Path) -> list[list[str]]:
     """Return the columns in sets that share their labels: `X_a` with `X_b`, and every other column alone."""
     if ("identity_a" in names) != ("identity_b" in names):
         raise UserError(f"{path} has only one of identity_a and identity_b; give both or neither")
-    stems = two_sided(names)
+    stems = paired_attributes(names)
     for stem in stems:
         if stem in names:
             raise UserError(f"{path} has {quoted(stem)} as well as {stem}_a and {stem}_b; keep one form")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.data.faces import require_attribute
-from faceaudit.data.identities import codes, linked, person_codes
+from faceaudit.data.identities import components, integer_codes, person_codes
 from faceaudit.errors import UserError
 
 SPLITS = ("train", "validation", "test")
@@ -20,7 +20,7 @@ def balanced_sample(faces: pd.DataFrame, column: str, per_group: int, seed: int)
         Whether each face is chosen. Unlabelled faces never are.
     """
     require_attribute(faces, column, "the faces to sample")
-    groups = codes(faces[column])
+    groups = integer_codes(faces[column])
     members = [np.flatnonzero(groups == group) for group in np.unique(groups[groups >= 0])]
     size = min([per_group, *map(len, members)])
     if size < per_group:
@@ -51,8 +51,8 @@ def split_faces(
     else:
         if unit != "identity":
             require_attribute(faces, unit, "the faces to split")
-        units = linked(len(faces), [codes(faces[unit]), person_codes(faces)])
-    strata = np.unique(codes(faces[stratify]), return_inverse=True)[1]
+        units = components(len(faces), [integer_codes(faces[unit]), person_codes(faces)])
+    strata = np.unique(integer_codes(faces[stratify]), return_inverse=True)[1]
     sizes = np.zeros((units.max(initial=0) + 1, strata.max(initial=0) + 1))
     np.add.at(sizes, (units, strata), 1)
     shares = np.divide(fractions, sum(fractions))
@@ -65,7 +65,7 @@ def split_faces(
 
     random = np.random.default_rng(seed)
     tries = 1 if sizes.sum(axis=1).max() <= 1 else int(np.clip(200_000 // len(sizes), 1, 200))
-    assigned = min((used[_deal(sizes, shares[used], random)] for _ in range(tries)), key=misfit)[units]
+    assigned = min((used[_assign_units(sizes, shares[used], random)] for _ in range(tries)), key=misfit)[units]
     if len(empty := np.setdiff1d(used, assigned)):
         raise UserError(
             f"{len(faces):,} faces in {len(np.unique(units)):,} units of {unit} leave none for the {SPLITS[empty[0]]} "
@@ -74,7 +74,7 @@ def split_faces(
     return np.array(SPLITS, object)[assigned]
 
 
-def _deal(sizes: np.ndarray, shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _assign_units(sizes: np.ndarray, shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Return each unit's split: shuffle the units of each stratum (their commonest label), and cut at the shares."""
     assigned = np.zeros(len(sizes), int)
     commonest, totals = sizes.argmax(axis=1), sizes.sum(axis=1)

@@ -34,7 +34,7 @@ def _ellipse(size: int, x: float, y: float, width: float, height: float) -> np.n
 
 
 @cache
-def _features(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _base_face(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the face that everybody shares, and the masks of its skin and its lips."""
     skin, lips = _ellipse(size, 56, 62, 44, 52), _ellipse(size, 56, 92, 15, 6)
     layers = [
@@ -63,7 +63,7 @@ def _textures(size: int) -> np.ndarray:
 
 def draw_portrait(person: int, shot: int, *, group: int = 0, female: bool = False, size: int = 112) -> np.ndarray:
     """Draw one photograph of a person, as uint8 RGB (size, size, 3), aligned to the ArcFace template."""
-    face, skin, lips = _features(size)
+    face, skin, lips = _base_face(size)
     textures = _textures(size)
     photograph = np.random.default_rng([1, person, shot])
     amounts = 0.3 * photograph.standard_normal(textures.shape[:2])

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from faceaudit.metrics.curves import Curve, between
+from faceaudit.metrics.curves import Curve, threshold_between
 from faceaudit.metrics.findings import Finding
-from faceaudit.metrics.frames import refuse_rows, split
+from faceaudit.metrics.frames import refuse_rows, split_by_code
 from faceaudit.metrics.uncertainty.rates import Rate
-from faceaudit.metrics.uncertainty.resampling import People, Sample, balance
+from faceaudit.metrics.uncertainty.resampling import People, Sample, balanced_mean
 
 FOLDS = 10
 
@@ -43,8 +43,8 @@ def cross_validated_error(curve: Curve, scores: np.ndarray, folds: np.ndarray) -
     Returns:
         The error on the scored pairs, and the error if a genuine pair that failed counts as one.
     """
-    if curve.lack:
-        return (Finding(note=curve.lack),) * 2
+    if curve.missing_note:
+        return (Finding(note=curve.missing_note),) * 2
     kinds = curve.genuine, curve.impostor
     genuine, impostor = (scores[kind.rows] for kind in kinds)
     genuine_folds, impostor_folds = (folds[kind.rows] for kind in kinds)
@@ -58,8 +58,8 @@ def cross_validated_error(curve: Curve, scores: np.ndarray, folds: np.ndarray) -
 
     def error(sample: Sample, wrong: np.ndarray) -> Finding:
         errors = int(wrong.sum() + accepted.sum()) if len(wrong) == len(accepted) else None
-        rate = Rate.of(balance(sample.mean(wrong), false_matches), counted=False)
-        return Finding.of(rate, errors, len(wrong) + len(accepted))
+        rate = Rate.from_mean(balanced_mean(sample.mean(wrong), false_matches), counted=False)
+        return Finding.from_rate(rate, errors, len(wrong) + len(accepted))
 
     scored = error(curve.genuine.sample, rejected)
     return scored, error(*curve.genuine.with_failures(rejected)) if len(curve.genuine.failed) else scored
@@ -70,8 +70,8 @@ def _thresholds(
 ) -> np.ndarray:
     """Return for each fold the highest of the best thresholds for the others, midway between two of their scores."""
     count = int(max(genuine_folds.max(), impostor_folds.max())) + 1
-    held_genuine = [np.sort(part) for part in split(genuine_folds, genuine, count)]
-    held_impostor = [np.sort(part) for part in split(impostor_folds, impostor, count)]
+    held_genuine = [np.sort(part) for part in split_by_code(genuine_folds, genuine, count)]
+    held_impostor = [np.sort(part) for part in split_by_code(impostor_folds, impostor, count)]
 
     # Raising a threshold costs nothing until it passes a genuine score, so only those can be best.
     candidates = np.unique(genuine)
@@ -86,5 +86,5 @@ def _thresholds(
         best = len(gain) - 1 - int(gain[::-1].argmax())
         others = (part for held in (held_genuine, held_impostor) for other, part in enumerate(held) if other != fold)
         below = [part[position - 1] for part in others if (position := np.searchsorted(part, candidates[best]))]
-        thresholds[fold] = between(max(below, default=genuine.dtype.type(-np.inf)), candidates[best])
+        thresholds[fold] = threshold_between(max(below, default=genuine.dtype.type(-np.inf)), candidates[best])
     return thresholds

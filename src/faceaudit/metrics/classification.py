@@ -9,16 +9,16 @@ import pandas as pd
 from faceaudit.errors import Fault, UserError
 from faceaudit.metrics.curves import placements
 from faceaudit.metrics.disparities import GroupErrors, accuracy_measures
-from faceaudit.metrics.faults import classification_fault, concluded, setup_table
+from faceaudit.metrics.faults import classification_fault, judge_findings, setup_table
 from faceaudit.metrics.findings import (
     Finding,
     Findings,
     Key,
     comparison_table,
     face_shares,
-    filed,
-    filed_across,
     keyed_accuracies,
+    keyed_by_group,
+    keyed_by_metric,
     metrics_table,
     share_of_faces,
     with_caveat,
@@ -125,7 +125,7 @@ class _Predictions:
         self._frame, self._statistics, self._people = frame, statistics, People(frame, statistics)
         self._predicted, self._classes = predicted, list(classes)
         self._check_spelling(self._classes, predicted)
-        self._evidence = self._class_evidence(self._classes)
+        self._probabilities = self._class_probabilities(self._classes)
 
     def _check_spelling(self, classes: list[str], predicted: np.ndarray) -> None:
         """Refuse labels and predictions that name the classes differently, which would all count as errors."""
@@ -140,21 +140,21 @@ class _Predictions:
                 f"(such as '{classes[labels[0]]}'); name the classes alike in both columns."
             )
 
-    def _class_evidence(self, classes: list[str]) -> dict[int, np.ndarray]:
+    def _class_probabilities(self, classes: list[str]) -> dict[int, np.ndarray]:
         """Return each face's probability of each class that is a label, by class code; empty if the frame has none."""
         frame, labels = self._frame, np.unique(self._labels[self._labels >= 0])
         known = [name for name in classes if f"p_{name}" in frame]
         if not known:
             return {}
-        evidence = {}
+        probabilities = {}
         for code in labels:
             name = f"p_{classes[code]}"
             if name not in frame:
                 rule = f"there is no column '{name}', so add it or use one of {', '.join(known)}"
                 refuse_rows(frame["label"], self._labels == code, rule)
-            evidence[int(code)] = numbers(frame, name).astype(np.float64)
-            refuse_rows(frame[name], np.isnan(evidence[code]) & ~self._failed, "only a failed face may lack it")
-        return evidence
+            probabilities[int(code)] = numbers(frame, name).astype(np.float64)
+            refuse_rows(frame[name], np.isnan(probabilities[code]) & ~self._failed, "only a failed face may lack it")
+        return probabilities
 
     def measure(self, by: str | Sequence[str], fault: Fault | None) -> tuple[Findings, Fault | None]:
         """Return the findings for the whole table and for each entry of `by`, and what is broken in the set-up."""
@@ -163,7 +163,8 @@ class _Predictions:
             findings |= self._measure(grouping)
         scored, accuracy = (self._labels >= 0) & ~self._failed, findings[Key(ALL, ALL, "accuracy")]
         fault = fault or classification_fault(accuracy, self._labels[scored], self._predicted[scored], self._classes)
-        return concluded(with_caveat(findings, self._people.caveat("faces")), _JUDGED, fault, self._statistics), fault
+        findings = with_caveat(findings, self._people.caveat("faces"))
+        return judge_findings(findings, _JUDGED, fault, self._statistics), fault
 
     def _measure(self, grouping: Grouping) -> Findings:
         errors, auc, with_failures = {}, {}, {}
@@ -172,9 +173,9 @@ class _Predictions:
             scored = labelled[~self._failed[labelled]]
             if len(scored):
                 sample = Sample(self._people, scored, group)
-                errors[group], auc[group] = Finding.counting(sample, self._wrong[scored]), self._auc(sample, scored)
+                errors[group], auc[group] = Finding.from_errors(sample, self._wrong[scored]), self._auc(sample, scored)
             else:
-                errors[group] = Finding.lacking("faces with both a label and a prediction")
+                errors[group] = Finding.empty("faces with both a label and a prediction")
                 auc[group] = Finding(note=errors[group].note)
             with_failures[group] = (
                 share_of_faces(self._people, labelled, group, self._wrong)
@@ -182,20 +183,20 @@ class _Predictions:
                 else errors[group]
             )
             if len(labelled) < len(rows):
-                errors[group] = errors[group].noting(
+                errors[group] = errors[group].with_note(
                     f"Faces without a label are left out ({len(rows) - len(labelled):,})."
                 )
 
         by = grouping.by
         found = keyed_accuracies(by, "accuracy", errors)
         if by != ALL:
-            found |= filed_across(by, accuracy_measures(GroupErrors(errors, self._statistics)))
-        found |= filed(by, "auc", auc) | face_shares(self._frame, self._failed, self._people, grouping)
+            found |= keyed_by_metric(by, accuracy_measures(GroupErrors(errors, self._statistics)))
+        found |= keyed_by_group(by, "auc", auc) | face_shares(self._frame, self._failed, self._people, grouping)
         return found | keyed_accuracies(by, "accuracy_with_failures", with_failures)
 
     def _auc(self, sample: Sample, rows: np.ndarray) -> Finding:
         """Return the area under the ROC curve, resampled through each face's placement (DeLong et al., 1988)."""
-        if not self._evidence:
+        if not self._probabilities:
             return Finding(note="It needs each class's probability, in columns named p_<class>.")
         labels = self._labels[rows]
         counts = np.bincount(labels)
@@ -204,11 +205,11 @@ class _Predictions:
             return Finding(note="All faces of this group have the same label.")
         areas, influence = [], np.zeros(len(rows))
         for code in present.tolist():
-            evidence = self._evidence[code][rows]
-            order = np.argsort(evidence)
+            probabilities = self._probabilities[code][rows]
+            order = np.argsort(probabilities)
             positive, negative = order[labels[order] == code], order[labels[order] != code]
-            above = placements(evidence[positive], evidence[negative])
-            below = 1 - placements(evidence[negative], evidence[positive])
+            above = placements(probabilities[positive], probabilities[negative])
+            below = 1 - placements(probabilities[negative], probabilities[positive])
             areas.append(above.mean())
             influence[positive] += (above - areas[-1]) * len(rows) / len(positive)
             influence[negative] += (below - areas[-1]) * len(rows) / len(negative)
@@ -217,4 +218,4 @@ class _Predictions:
         design = replace(
             design, rows=design.rows * scarcity, clusters=design.clusters * scarcity, least=design.least * scarcity / 2
         )
-        return Finding.of(Rate.of(replace(mean, value=np.mean(areas), design=design), counted=False))
+        return Finding.from_rate(Rate.from_mean(replace(mean, value=np.mean(areas), design=design), counted=False))

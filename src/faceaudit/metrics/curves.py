@@ -9,7 +9,7 @@ import numpy as np
 
 from faceaudit.metrics.findings import Finding
 from faceaudit.metrics.uncertainty.rates import Rate
-from faceaudit.metrics.uncertainty.resampling import People, Sample, balance
+from faceaudit.metrics.uncertainty.resampling import People, Sample, balanced_mean
 
 _FEW_FALSE_MATCHES = 5
 _DET_POINTS = 150  # from each of the two tails
@@ -60,20 +60,20 @@ class Scores:
     def error_rate(self, threshold: Threshold) -> Finding:
         """Return the FNMR or FMR of the scored pairs."""
         if not len(self):
-            return Finding.lacking(f"scored {self.name}" if len(self.failed) else self.name)
-        return Finding.counting(self.sample, self.wrong(threshold.value), self._moved(threshold) / len(self))
+            return Finding.empty(f"scored {self.name}" if len(self.failed) else self.name)
+        return Finding.from_errors(self.sample, self.wrong(threshold.value), self._refit_shift(threshold) / len(self))
 
     def error_rate_with_failures(self, threshold: Threshold) -> Finding:
         """Return the FNMR or FMR of all pairs, where a pair with a failed face is rejected."""
         sample, wrong = self.with_failures(self.wrong(threshold.value))
-        return Finding.counting(sample, wrong, self._moved(threshold) / sample.size)
+        return Finding.from_errors(sample, wrong, self._refit_shift(threshold) / sample.size)
 
     def with_failures(self, wrong: np.ndarray) -> tuple[Sample, np.ndarray]:
         """Return all pairs and their errors, given those of the scored pairs. A failed pair is rejected."""
         sample = Sample(self._people, np.concatenate([self.rows, self.failed]), self._group)
         return sample, np.concatenate([wrong, np.full(len(self.failed), self.genuine)])
 
-    def _moved(self, threshold: Threshold) -> Any:
+    def _refit_shift(self, threshold: Threshold) -> Any:
         if threshold.refitted is None:
             return 0.0
         return self.count_errors(threshold.refitted) - self.count_errors(threshold.value)
@@ -87,7 +87,7 @@ class Curve:
     impostor: Scores
 
     @property
-    def lack(self) -> str:
+    def missing_note(self) -> str:
         """A note on which scored pairs are missing, or empty text if there is a curve."""
         missing = [kind.name for kind in (self.genuine, self.impostor) if not len(kind)]
         return f"There are no scored {' or '.join(missing)}." if missing else ""
@@ -100,7 +100,7 @@ class Curve:
         impostors = self.impostor.values
         rejected = impostors[np.clip(len(impostors) - 1 - self._allowed(fmr), 0, len(impostors) - 1)]
         accepted = np.minimum(*(_next_above(kind.values, rejected) for kind in (self.genuine, self.impostor)))
-        return between(rejected, accepted)
+        return threshold_between(rejected, accepted)
 
     def fit(self, fmr: float) -> Threshold:
         """Return the threshold for an FMR, fitted on the observed pairs and in every resample.
@@ -112,7 +112,7 @@ class Curve:
         deviations = self.impostor.sample.mean(self.impostor.wrong(value)).deviations
         return Threshold(value, self.threshold_at(fmr - deviations))
 
-    def caution(self, fmr: float) -> str:
+    def threshold_warning(self, fmr: float) -> str:
         """Return a warning if the impostor pairs are too few to place a threshold at `fmr` firmly, else empty text."""
         if self._allowed(fmr) >= _FEW_FALSE_MATCHES:
             return ""
@@ -123,20 +123,20 @@ class Curve:
 
     def tar(self, fmr: float) -> Finding:
         """Return the true accept rate at this group's own threshold for an FMR."""
-        if self.lack:
-            return Finding(note=self.lack)
+        if self.missing_note:
+            return Finding(note=self.missing_note)
         if not self._allowed(fmr):
             return Finding(
                 note=f"An FMR of {fmr:g} takes at least {np.ceil(1 / fmr):,.0f} impostor pairs, "
                 f"and there are {len(self.impostor):,}."
             )
-        return self.genuine.error_rate(self.fit(fmr)).complement().noting(self.caution(fmr))
+        return self.genuine.error_rate(self.fit(fmr)).complement().with_note(self.threshold_warning(fmr))
 
     def eer(self) -> Finding:
         """Return the equal error rate: the mean of FMR and FNMR on the better side of their crossing (FVC2000)."""
-        if self.lack:
-            return Finding(note=self.lack)
-        points = [self._along(), np.full(1, np.inf, self.genuine.values.dtype)]
+        if self.missing_note:
+            return Finding(note=self.missing_note)
+        points = [self._det_thresholds(), np.full(1, np.inf, self.genuine.values.dtype)]
         for values in (self.genuine.values, self.impostor.values):
             crossing = bisect_left(values, 0, key=lambda threshold: -np.subtract(*self._rates(threshold)))
             points.append(values[max(crossing - 1, 0) : crossing + 1])
@@ -147,28 +147,32 @@ class Curve:
         if lead[best] > 0 and level[best - 1] <= level[best]:
             best -= 1
         rejected, accepted = (kind.sample.mean(kind.wrong(thresholds[best])) for kind in (self.genuine, self.impostor))
-        mean = balance(rejected, accepted)
+        mean = balanced_mean(rejected, accepted)
         crossings = np.interp(np.append(accepted.deviations - rejected.deviations, 0), lead, level)
-        return Finding.of(Rate.of(mean.moving_by(mean.deviations + crossings[:-1] - crossings[-1]), counted=False))
+        return Finding.from_rate(
+            Rate.from_mean(mean.with_deviations(mean.deviations + crossings[:-1] - crossings[-1]), counted=False)
+        )
 
     def auc(self) -> Finding:
         """Return the area under the ROC curve, resampled through each pair's placement (DeLong et al., 1988)."""
-        if self.lack:
-            return Finding(note=self.lack)
+        if self.missing_note:
+            return Finding(note=self.missing_note)
         genuine, impostor = self.genuine, self.impostor
-        mean = balance(
+        mean = balanced_mean(
             genuine.sample.mean(placements(genuine.values, impostor.values)),
             impostor.sample.mean(1 - placements(impostor.values, genuine.values)),
         )
-        found = Finding.of(Rate.of(replace(mean, error=2 * mean.error), counted=False))
-        return found.noting("Impostors outscore genuine pairs: are the scores distances?" if found.high < 0.5 else "")
+        found = Finding.from_rate(Rate.from_mean(replace(mean, error=2 * mean.error), counted=False))
+        return found.with_note(
+            "Impostors outscore genuine pairs: are the scores distances?" if found.high < 0.5 else ""
+        )
 
     def det(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return thresholds, FMRs and FNMRs along the curve, evenly spaced on logarithmic axes."""
-        thresholds = self._along()
+        thresholds = self._det_thresholds()
         return thresholds, *self._rates(thresholds)
 
-    def _along(self) -> np.ndarray:
+    def _det_thresholds(self) -> np.ndarray:
         tails = self.genuine.values, self.impostor.values[::-1]
         ranks = (np.geomspace(1, len(tail), _DET_POINTS).round().astype(int) - 1 for tail in tails)
         return np.union1d(*(tail[rank] for tail, rank in zip(tails, ranks, strict=True)))
@@ -186,7 +190,7 @@ def placements(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     return (np.searchsorted(ascending, values) + np.searchsorted(ascending, values, "right")) / (2 * len(ascending))
 
 
-def between(rejected: Any, accepted: Any) -> Any:
+def threshold_between(rejected: Any, accepted: Any) -> Any:
     """Return a threshold above `rejected` and not above `accepted`: midway, unless one of them is infinite."""
     least = np.nextafter(rejected, np.full_like(rejected, np.inf))
     middle = np.where(np.isinf(rejected), accepted, np.where(np.isinf(accepted), least, rejected / 2 + accepted / 2))

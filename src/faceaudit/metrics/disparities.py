@@ -117,8 +117,8 @@ class GroupErrors:
         high = max(rate.interval[1] for rate in self.rates.values())
         worst = self.values.max()
         names = [group for group, rate in self.rates.items() if rate.value == worst]
-        note = f"The worst group is {_listed(names)}." if len(names) < len(self.rates) else ""
-        return Finding(float(worst), low, high, note=note, draws=self.draws.max(axis=1)).noting(left_out(self))
+        note = f"The worst group is {_join_names(names)}." if len(names) < len(self.rates) else ""
+        return Finding(float(worst), low, high, note=note, draws=self.draws.max(axis=1)).with_note(left_out_note(self))
 
     def even_model(self, measure: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float, str]:
         """Return the median and 95th percentile of a measure for a model with no bias, and why either is missing."""
@@ -144,7 +144,7 @@ def unevenness(measure: Callable[..., np.ndarray], *errors: GroupErrors) -> Find
     value = float(_bounded(measure, *(kind.values for kind in errors)))
     if value == _UNBOUNDED:
         flawless = [group for kind in errors for group, rate in kind.rates.items() if not rate.value]
-        return Finding(note=f"The ratio is undefined, since there are no errors for {_listed(flawless)}.")
+        return Finding(note=f"The ratio is undefined, since there are no errors for {_join_names(flawless)}.")
     draws = _bounded(measure, *(kind.draws for kind in errors))
     even, line = np.zeros(len(_STEPS), int), np.arange(len(_STEPS))
     low = value
@@ -157,7 +157,7 @@ def unevenness(measure: Callable[..., np.ndarray], *errors: GroupErrors) -> Find
             measures = _bounded(measure, *(kind.models[steps] for kind, steps in kinds))
             low = min(low, float(np.interp(value, shown[near], measures[near])))
     high = np.quantile(draws, 0.975)
-    return Finding(value, low, max(float(high), value), note=left_out(*errors), draws=draws)
+    return Finding(value, low, max(float(high), value), note=left_out_note(*errors), draws=draws)
 
 
 def accuracy_measures(errors: GroupErrors) -> dict[str, Finding]:
@@ -192,10 +192,10 @@ def threshold_measures(fmr: GroupErrors, fnmr: GroupErrors) -> dict[str, Finding
     }
 
 
-def left_out(*errors: GroupErrors) -> str:
+def left_out_note(*errors: GroupErrors) -> str:
     """Return a note that names the groups which a measure across groups leaves out for lack of a value."""
     missing = [group for kind in errors for group in kind.missing]
-    return f"Left out where they have no value: {_listed(missing)}." if missing else ""
+    return f"Left out where they have no value: {_join_names(missing)}." if missing else ""
 
 
 def _bounded(measure: Callable[..., np.ndarray], *rates: np.ndarray) -> np.ndarray:
@@ -203,6 +203,6 @@ def _bounded(measure: Callable[..., np.ndarray], *rates: np.ndarray) -> np.ndarr
         return np.nan_to_num(measure(*rates), nan=_UNBOUNDED, posinf=_UNBOUNDED)
 
 
-def _listed(groups: list[str], most: int = 5) -> str:
+def _join_names(groups: list[str], most: int = 5) -> str:
     names = list(dict.fromkeys(groups))
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.errors import Fault
-from faceaudit.metrics.findings import Finding, Findings, Key, table
+from faceaudit.metrics.findings import Finding, Findings, Key, typed_table
 from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.verdicts import with_verdicts
@@ -73,14 +73,17 @@ def _is_chance(skill: float, *, significant: bool) -> bool:
     return skill < (_USELESS if significant else _DOUBTFUL)
 
 
-def concluded(findings: Findings, judged: Mapping[str, str], fault: Fault | None, statistics: Statistics) -> Findings:
+def judge_findings(
+    findings: Findings, judged: Mapping[str, str], fault: Fault | None, statistics: Statistics
+) -> Findings:
     """Return the findings with verdicts; or, if the set-up is broken and `audit_anyway` is off, with a note instead."""
     if not fault or statistics.audit_anyway:
         return with_verdicts(findings, judged, statistics.tolerance)
     note = "No verdict is given. The set-up is broken."
-    return {key: finding.noting(note) if key.metric in judged else finding for key, finding in findings.items()}
+    return {key: finding.with_note(note) if key.metric in judged else finding for key, finding in findings.items()}
 
 
 def setup_table(faults: Mapping[str, Fault | None], statistics: Statistics) -> pd.DataFrame:
     """Return one row for each model whose set-up is broken."""
-    return table([(str(model), *fault, statistics.audit_anyway) for model, fault in faults.items() if fault], "setup")
+    rows = [(str(model), *fault, statistics.audit_anyway) for model, fault in faults.items() if fault]
+    return typed_table(rows, "setup")

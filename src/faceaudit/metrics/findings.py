@@ -64,21 +64,21 @@ class Finding:
     draws: np.ndarray | None = None
 
     @classmethod
-    def of(cls, rate: Rate, errors: int | None = None, total: int | None = None) -> "Finding":
+    def from_rate(cls, rate: Rate, errors: int | None = None, total: int | None = None) -> "Finding":
         """Return a rate's value and interval as a finding."""
         return cls(rate.value, *rate.interval, errors, total, rate=rate)
 
     @classmethod
-    def counting(cls, sample: Sample, wrong: np.ndarray, shift: np.ndarray | float = 0.0) -> "Finding":
+    def from_errors(cls, sample: Sample, wrong: np.ndarray, shift: np.ndarray | float = 0.0) -> "Finding":
         """Return the share of a sample's rows that are `wrong`, with its interval and counts."""
-        return cls.of(Rate.of(sample.mean(wrong), shift), int(np.count_nonzero(wrong)), sample.size)
+        return cls.from_rate(Rate.from_mean(sample.mean(wrong), shift), int(np.count_nonzero(wrong)), sample.size)
 
     @classmethod
-    def lacking(cls, rows: str) -> "Finding":
+    def empty(cls, rows: str) -> "Finding":
         """Return a finding without a value, with the note that there are no such `rows`."""
         return cls(errors=0, total=0, note=f"There are no {rows}.")
 
-    def noting(self, note: str) -> "Finding":
+    def with_note(self, note: str) -> "Finding":
         """Return this finding with one more sentence in its note."""
         return replace(self, note=f"{self.note} {note}".strip())
 
@@ -97,31 +97,31 @@ class Finding:
 Findings = dict[Key, Finding]
 
 
-def filed(by: str, metric: str, groups: Mapping[str, Finding], operating_point: str | None = None) -> Findings:
+def keyed_by_group(by: str, metric: str, groups: Mapping[str, Finding], operating_point: str | None = None) -> Findings:
     """Return one metric's findings, keyed by grouping, group, metric and operating point."""
     return {Key(by, group, metric, operating_point): finding for group, finding in groups.items()}
 
 
-def filed_across(by: str, metrics: Mapping[str, Finding], operating_point: str | None = None) -> Findings:
+def keyed_by_metric(by: str, metrics: Mapping[str, Finding], operating_point: str | None = None) -> Findings:
     """Return the measures across groups, given by metric, keyed under the group `all`."""
     return {Key(by, ALL, metric, operating_point): finding for metric, finding in metrics.items()}
 
 
 def keyed_accuracies(by: str, metric: str, errors: Mapping[str, Finding]) -> Findings:
-    """Return one minus each group's error rate, keyed as by `filed`."""
-    return filed(by, metric, {group: error.complement() for group, error in errors.items()})
+    """Return one minus each group's error rate, keyed as by `keyed_by_group`."""
+    return keyed_by_group(by, metric, {group: error.complement() for group, error in errors.items()})
 
 
 def with_caveat(findings: Findings, caveat: str) -> Findings:
     """Return the findings with a sentence added to the note of each that has an interval."""
     if not caveat:
         return findings
-    return {key: finding if np.isnan(finding.low) else finding.noting(caveat) for key, finding in findings.items()}
+    return {key: finding if np.isnan(finding.low) else finding.with_note(caveat) for key, finding in findings.items()}
 
 
 def share_of_faces(people: People, rows: np.ndarray, group: str, wrong: np.ndarray) -> Finding:
     """Return the share of the faces at `rows` that are `wrong`, which has one entry per row of the frame."""
-    return Finding.counting(Sample(people, rows, group), wrong[rows]) if len(rows) else Finding.lacking("faces")
+    return Finding.from_errors(Sample(people, rows, group), wrong[rows]) if len(rows) else Finding.empty("faces")
 
 
 def face_shares(faces: pd.DataFrame, failed: np.ndarray, people: People, grouping: Grouping) -> Findings:
@@ -134,7 +134,7 @@ def face_shares(faces: pd.DataFrame, failed: np.ndarray, people: People, groupin
     }
 
 
-def table(rows: Iterable[tuple[Any, ...]], *kinds: str, **dtypes: str) -> pd.DataFrame:
+def typed_table(rows: Iterable[tuple[Any, ...]], *kinds: str, **dtypes: str) -> pd.DataFrame:
     """Return rows as a table with the columns that `SCHEMAS` declares for `kinds`, less those that jobs add.
 
     The types do not depend on what a column holds, and `dtypes` overrides them by name. Empty text is null.
@@ -159,7 +159,7 @@ def metrics_table(models: Mapping[str, Findings]) -> pd.DataFrame:
         for key, found in findings.items()
         for verdict, *ratio in [found.verdict]
     )
-    return table(rows, "metrics", errors="Int64", total="Int64", differs="boolean")
+    return typed_table(rows, "metrics", errors="Int64", total="Int64", differs="boolean")
 
 
 def comparison_table(models: Mapping[str, Findings], references: Mapping[str, str]) -> pd.DataFrame:
@@ -176,4 +176,4 @@ def comparison_table(models: Mapping[str, Findings], references: Mapping[str, st
             else:
                 continue
             rows.append((str(model), str(reference), *key, difference, min(low, difference), max(high, difference)))
-    return table(rows, "comparison")
+    return typed_table(rows, "comparison")

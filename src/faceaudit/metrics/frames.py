@@ -85,7 +85,7 @@ def _as_text(values: pd.Index) -> pd.Index:
     return text.where(text != "")
 
 
-def sides(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, pd.Index]:
+def encode_sides(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, pd.Index]:
     """Return the codes of both faces' attribute, given as `name_a` and `name_b` or as one column, and its values."""
     halves = [half for half in (f"{name}_a", f"{name}_b") if half in frame]
     if len(halves) == 1 and name not in frame:
@@ -94,7 +94,7 @@ def sides(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, pd.In
     return codes[0], codes[-1], names
 
 
-def split(codes: np.ndarray, rows: np.ndarray, count: int) -> list[np.ndarray]:
+def split_by_code(codes: np.ndarray, rows: np.ndarray, count: int) -> list[np.ndarray]:
     """Return the `rows` that have each code (0 to count - 1; -1 drops a row), keeping their order."""
     ordered = rows[np.argsort(codes, kind="stable")]
     return np.split(ordered, np.cumsum(np.bincount(codes + 1, minlength=count + 1))[:-1])[1:]
@@ -119,7 +119,7 @@ class Grouping:
             return {ALL: rows}
         first = self.first[rows]
         codes = np.where(first == self.second[rows], first, np.int16(-1))
-        return dict(zip(self.names, split(codes, rows, len(self.names)), strict=True)) | {ALL: rows[codes >= 0]}
+        return dict(zip(self.names, split_by_code(codes, rows, len(self.names)), strict=True)) | {ALL: rows[codes >= 0]}
 
 
 def groupings(frame: pd.DataFrame, by: str | Sequence[str]) -> list[Grouping]:
@@ -138,7 +138,7 @@ def _grouping(frame: pd.DataFrame, by: str) -> Grouping:
     whole = by in frame or f"{by}_a" in frame
     codes, labels = np.zeros(2 * len(frame), np.int32), [""]
     for position, name in enumerate([by] if whole else [part.strip() for part in by.split("+")]):
-        first, second, values = sides(frame, name)
+        first, second, values = encode_sides(frame, name)
         _check_count(by, len(values))
         part = np.concatenate([first, second])
         codes = np.where((codes < 0) | (part < 0), -1, codes * len(values) + part)
@@ -148,7 +148,7 @@ def _grouping(frame: pd.DataFrame, by: str) -> Grouping:
             code: labels[code // len(values)] + ("+" if position else "") + values[code % len(values)]
             for code in present
         }
-        order = sorted(found, key=lambda code: _natural(found[code]))
+        order = sorted(found, key=lambda code: _natural_key(found[code]))
         renumber = np.full(present[-1] + 2, -1, np.int32)
         renumber[order] = np.arange(len(order))
         codes, labels = renumber[codes], [found[code] for code in order]
@@ -166,6 +166,6 @@ def _check_count(by: str, groups: int) -> None:
         raise UserError(f"'{by}' makes {groups:,} groups, and the most is {MOST_GROUPS:,}; put its values into bands.")
 
 
-def _natural(label: str) -> tuple[list[str | int], str]:
+def _natural_key(label: str) -> tuple[list[str | int], str]:
     """Return a key that sorts "3-9" before "10-19"."""
     return [int(part) if odd % 2 else part.casefold() for odd, part in enumerate(re.split(r"(\d+)", label))], label

@@ -10,11 +10,11 @@ import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from faceaudit.errors import UserError
-from faceaudit.metrics.findings import table
+from faceaudit.metrics.findings import typed_table
 from faceaudit.metrics.frames import ALL, Grouping, check_frame, check_models, encode, flags, groupings
 from faceaudit.metrics.settings import DEFAULTS, Statistics
 from faceaudit.metrics.uncertainty.rates import Z
-from faceaudit.metrics.uncertainty.resampling import Mean, People, Sample, balance, pool
+from faceaudit.metrics.uncertainty.resampling import Mean, People, Sample, balanced_mean, pooled_mean
 
 _RESOLUTION = 1e-7  # of a float32 importance: anything smaller is rounding
 Row = tuple[Any, ...]
@@ -57,7 +57,7 @@ def audit_frequency(
         compared = model != reference and importance.shape[1] == baseline.shape[1]
         if compared and not _same_rows(frame, reference_frame):
             raise UserError(f"'{model}' and '{reference}' have different rows; give the same ones, in the same order.")
-        people, kinds = People(frame, statistics), _kinds(frame)
+        people, kinds = People(frame, statistics), _rows_by_kind(frame)
         caveat = people.caveat("faces" if ALL in kinds else "pairs")
         own = _Bands(people, kinds, importance)
         change = _Bands(people, kinds, importance - baseline) if compared else None
@@ -69,9 +69,9 @@ def audit_frequency(
                 changes = change.summarise(grouping)
                 differences += [(model, reference, grouping.by, *row) for row in _change_rows(changes)]
     return {
-        "frequency": table(frequency, "frequency", "band_spread"),
-        "band_tests": table(tests, "band_tests"),
-        "band_differences": table(differences, "band_differences"),
+        "frequency": typed_table(frequency, "frequency", "band_spread"),
+        "band_tests": typed_table(tests, "band_tests"),
+        "band_differences": typed_table(differences, "band_differences"),
     }
 
 
@@ -95,7 +95,7 @@ def _same_rows(frame: pd.DataFrame, other: pd.DataFrame) -> bool:
     return len(frame) == len(other) and all(np.array_equal(ours, theirs) for ours, theirs in codes)
 
 
-def _kinds(frame: pd.DataFrame) -> dict[str, np.ndarray]:
+def _rows_by_kind(frame: pd.DataFrame) -> dict[str, np.ndarray]:
     if "genuine" not in frame:
         return {ALL: np.arange(len(frame))}
     genuine = flags(frame, "genuine")
@@ -138,7 +138,7 @@ class _Bands:
             both = _Summary(total, left_out)
             if means and len(means) == len(parts):
                 square, size = np.mean([(part.square, part.size) for part in parts], axis=0)
-                both = _Summary(total, left_out, _evenly(means), square, size)
+                both = _Summary(total, left_out, _equal_mean(means), square, size)
             groups[group] = {ALL: both} | kinds
         return groups
 
@@ -152,8 +152,8 @@ class _Bands:
         return _Summary(len(usable), len(rows) - len(usable), mean, square, np.abs(values, out=values).mean(axis=1))
 
 
-def _evenly(kinds: list[Mean]) -> Mean:
-    return balance(*kinds) if len(kinds) == 2 else kinds[0]
+def _equal_mean(kinds: list[Mean]) -> Mean:
+    return balanced_mean(*kinds) if len(kinds) == 2 else kinds[0]
 
 
 def _interval(mean: Mean, least: float) -> np.ndarray:
@@ -168,12 +168,12 @@ def _frequency_rows(groups: dict[str, dict[str, _Summary]], bands: int, caveat: 
                 spread = np.sqrt(np.maximum(summary.square - mean.value**2, 0))
                 columns, note = np.array([mean.value, *_interval(mean, 0), spread]), caveat
             else:
-                columns, note = np.full((4, bands), nan), _lack(kinds, kind)
+                columns, note = np.full((4, bands), nan), _missing_note(kinds, kind)
             for band, values in enumerate(columns.T.tolist()):
                 yield group, kind, band, *values, summary.total, summary.left_out, note
 
 
-def _lack(kinds: dict[str, _Summary], kind: str = ALL) -> str:
+def _missing_note(kinds: dict[str, _Summary], kind: str = ALL) -> str:
     missing = [kind] if kind != ALL else [name for name, summary in kinds.items() if name != ALL and not summary.mean]
     return f"There are no explained {' or '.join(missing) + ' pairs' if missing else 'faces'}."
 
@@ -185,7 +185,7 @@ def _change_rows(groups: dict[str, dict[str, _Summary]]) -> Iterator[Row]:
                 yield group, band, *values
 
 
-def _others(groups: dict[str, dict[str, _Summary]], group: str) -> Mean | None:
+def _mean_of_others(groups: dict[str, dict[str, _Summary]], group: str) -> Mean | None:
     """Return the mean of the other groups: each kind of row is pooled, and the kinds weigh equally."""
     kinds = [kind for kind, summary in groups[group].items() if kind != ALL and summary.mean] or [ALL]
     pooled = []
@@ -193,8 +193,8 @@ def _others(groups: dict[str, dict[str, _Summary]], group: str) -> Mean | None:
         means = [mean for other in groups if other not in (group, ALL) and (mean := groups[other][kind].mean)]
         if not means:
             return None
-        pooled.append(pool(means, [mean.design.rows for mean in means]))
-    return _evenly(pooled)
+        pooled.append(pooled_mean(means, [mean.design.rows for mean in means]))
+    return _equal_mean(pooled)
 
 
 def _contrast(own: Mean, others: Mean) -> tuple[np.ndarray, np.ndarray]:
@@ -218,9 +218,9 @@ def _test_rows(groups: dict[str, dict[str, _Summary]], bands: int, caveat: str) 
     notes, observed, resampled = {}, {}, []
     for group in names:
         own = groups[group][ALL].mean
-        others = _others(groups, group) if own else None
+        others = _mean_of_others(groups, group) if own else None
         if not own or not others:
-            notes[group] = "No other group has rows to compare with." if own else _lack(groups[group])
+            notes[group] = "No other group has rows to compare with." if own else _missing_note(groups[group])
             continue
         differences[group] = own.value - others.value
         if min(own.design.freedom, others.design.freedom) < 1:

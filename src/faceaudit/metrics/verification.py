@@ -6,7 +6,7 @@ import pandas as pd
 
 from faceaudit.errors import Fault
 from faceaudit.metrics.faults import setup_table
-from faceaudit.metrics.findings import Findings, comparison_table, metrics_table, table
+from faceaudit.metrics.findings import Findings, comparison_table, metrics_table, typed_table
 from faceaudit.metrics.frames import check_models
 from faceaudit.metrics.settings import DEFAULTS, Statistics
 from faceaudit.metrics.verifier import VerifierAudit
@@ -102,9 +102,9 @@ def audit_verification(
         del audit  # its arrays are as long as the pairs
     return {
         "metrics": metrics_table(findings),
-        "det": table(det, "det"),
-        "cross_group": table(cross_group, "cross_group", errors="Int64", total="Int64"),
-        "even_model": table(even_model, "even_model"),
+        "det": typed_table(det, "det"),
+        "cross_group": typed_table(cross_group, "cross_group", errors="Int64", total="Int64"),
+        "even_model": typed_table(even_model, "even_model"),
         "comparison": comparison_table(findings, dict.fromkeys(models, next(iter(models)))),
         "setup": setup_table(broken, statistics),
     }

@@ -14,19 +14,19 @@ from faceaudit.metrics.curves import Curve, Scores, Threshold
 from faceaudit.metrics.disparities import (
     GroupErrors,
     accuracy_measures,
-    left_out,
+    left_out_note,
     max_over_min,
     std,
     threshold_measures,
 )
-from faceaudit.metrics.faults import concluded, verification_fault
+from faceaudit.metrics.faults import judge_findings, verification_fault
 from faceaudit.metrics.findings import (
     Finding,
     Findings,
     face_shares,
-    filed,
-    filed_across,
     keyed_accuracies,
+    keyed_by_group,
+    keyed_by_metric,
     with_caveat,
 )
 from faceaudit.metrics.frames import (
@@ -37,11 +37,11 @@ from faceaudit.metrics.frames import (
     groupings,
     numbers,
     refuse_rows,
-    split,
+    split_by_code,
 )
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.rates import Rate
-from faceaudit.metrics.uncertainty.resampling import People, pool
+from faceaudit.metrics.uncertainty.resampling import People, pooled_mean
 
 _JUDGED = {"fmr": "impostor pairs", "fnmr": "genuine pairs", "accuracy": "pairs of both kinds"}
 _FMRS, _FALSE_MATCHES_FOR_POWER = (0.001, 0.01, 0.1), 30
@@ -89,10 +89,10 @@ class VerifierAudit:
         self.cross_group: list[tuple[Any, ...]] = []
         self.even_model: list[tuple[Any, ...]] = []
         found: Findings = {}
-        for grouping, failures in zip(ways, _failures(faces, ways, statistics), strict=True):
+        for grouping, failures in zip(ways, _detection_failures(faces, ways, statistics), strict=True):
             found |= with_caveat(self._measure(grouping), self._people.caveat("pairs")) | failures
         self.fault = fault or verification_fault(found, self._point, statistics)
-        self.findings = concluded(found, _JUDGED, self.fault, statistics)
+        self.findings = judge_findings(found, _JUDGED, self.fault, statistics)
 
     def _measure(self, grouping: Grouping) -> Findings:
         by, curves = grouping.by, self._curves(grouping, self._genuine, self._impostor)
@@ -100,23 +100,24 @@ class VerifierAudit:
             self._fit(curves[ALL])
         found = self._accuracy(by, self._curves(grouping, *self._listed) if self._listed else curves)
         found |= self._at_threshold(grouping, curves)
-        found |= filed(by, "eer", {group: curve.eer() for group, curve in curves.items()})
-        found |= filed(by, "auc", {group: curve.auc() for group, curve in curves.items()})
+        found |= keyed_by_group(by, "eer", {group: curve.eer() for group, curve in curves.items()})
+        found |= keyed_by_group(by, "auc", {group: curve.auc() for group, curve in curves.items()})
         for fmr in self._statistics.tar_at:
-            found |= filed(by, "tar", {group: curve.tar(fmr) for group, curve in curves.items()}, f"FMR {fmr:g}")
+            tars = {group: curve.tar(fmr) for group, curve in curves.items()}
+            found |= keyed_by_group(by, "tar", tars, f"FMR {fmr:g}")
         for group, curve in curves.items():
-            if self._extras and not curve.lack:
+            if self._extras and not curve.missing_note:
                 self.det += zip(repeat(by), repeat(group), *(points.tolist() for points in curve.det()))
         return found
 
     def _curves(self, grouping: Grouping, genuine_rows: np.ndarray, impostor_rows: np.ndarray) -> dict[str, Curve]:
         genuine, impostor = grouping.members(genuine_rows), grouping.members(impostor_rows)
         return {
-            group: Curve(self._kind(genuine[group], group, True), self._kind(impostor[group], group, False))
+            group: Curve(self._scores_of(genuine[group], group, True), self._scores_of(impostor[group], group, False))
             for group in genuine
         }
 
-    def _kind(self, rows: np.ndarray, group: str, genuine: bool) -> Scores:
+    def _scores_of(self, rows: np.ndarray, group: str, genuine: bool) -> Scores:
         return Scores(self._people, self._scores, rows, group, genuine=genuine)
 
     def _fit(self, curve: Curve) -> None:
@@ -124,12 +125,11 @@ class VerifierAudit:
         self._threshold, fmr = curve.fit(self.fmr), self.fmr
         achieved = curve.impostor.error_rate(self._threshold)
         low, high = curve.threshold_at(np.array([max(achieved.high, fmr), fmr - (achieved.value - achieved.low)]))
-        caution = curve.caution(fmr)
-        self._reported = Finding(
-            float(self._threshold.value), float(low), nan if caution else float(high), note=caution
-        )
+        note = curve.threshold_warning(fmr)
+        self._reported = Finding(float(self._threshold.value), float(low), nan if note else float(high), note=note)
         if self._statistics.fmr is None:
-            self._reported = self._reported.noting(f"The FMR of {fmr:g} was chosen from the numbers of impostor pairs.")
+            chosen = f"The FMR of {fmr:g} was chosen from the numbers of impostor pairs."
+            self._reported = self._reported.with_note(chosen)
 
     def _accuracy(self, by: str, curves: dict[str, Curve]) -> Findings:
         both = {
@@ -146,7 +146,7 @@ class VerifierAudit:
             for metric, measure in (("std", std), ("ser", max_over_min)):
                 self.even_model.append((by, metric, *groups.even_model(measure)))
         found = keyed_accuracies(by, "accuracy", errors)
-        found |= filed_across(by, across)
+        found |= keyed_by_metric(by, across)
         return found | keyed_accuracies(by, "accuracy_with_failures", with_failures)
 
     def _at_threshold(self, grouping: Grouping, curves: dict[str, Curve]) -> Findings:
@@ -163,12 +163,12 @@ class VerifierAudit:
             if self._extras and by != ALL:
                 self._cross_group(grouping, threshold, rates["fmr"])
 
-        found = filed(by, "threshold", {ALL: self._reported}, self._point)
+        found = keyed_by_group(by, "threshold", {ALL: self._reported}, self._point)
         for name in names:
-            found |= filed(by, name, rates[name], self._point)
+            found |= keyed_by_group(by, name, rates[name], self._point)
         if by != ALL:
             fmr, fnmr = GroupErrors(rates["fmr"], self._statistics), GroupErrors(rates["fnmr"], self._statistics)
-            found |= filed_across(by, threshold_measures(fmr, fnmr), self._point)
+            found |= keyed_by_metric(by, threshold_measures(fmr, fnmr), self._point)
         return found
 
     def _cross_group(self, grouping: Grouping, threshold: Threshold, within: dict[str, Finding]) -> None:
@@ -178,9 +178,9 @@ class VerifierAudit:
         crossing = (low >= 0) & (low != high)
         codes, keys = pd.factorize(low[crossing].astype(np.int32) * count + high[crossing])
         cells = {(code, code): within[group] for code, group in enumerate(grouping.names)}
-        for key, rows in zip(keys, split(codes, self._impostor[crossing], len(keys)), strict=True):
+        for key, rows in zip(keys, split_by_code(codes, self._impostor[crossing], len(keys)), strict=True):
             a, b = divmod(int(key), count)
-            cells[a, b] = cells[b, a] = self._kind(rows, ALL, False).error_rate(threshold)
+            cells[a, b] = cells[b, a] = self._scores_of(rows, ALL, False).error_rate(threshold)
         self.cross_group += [
             (grouping.by, grouping.names[a], grouping.names[b], fmr.value, fmr.low, fmr.high, fmr.errors, fmr.total)
             for (a, b), fmr in sorted(cells.items())
@@ -199,8 +199,8 @@ def _mirrored_scores(pairs: pd.DataFrame, scores: np.ndarray) -> np.ndarray:
 def _mean_error(groups: GroupErrors) -> Finding:
     if not groups.rates:
         return Finding(note="No group has a value.")
-    mean = pool([rate.mean for rate in groups.rates.values()], [1.0] * len(groups.rates))
-    return Finding.of(Rate.of(mean, counted=False)).noting(left_out(groups))
+    mean = pooled_mean([rate.mean for rate in groups.rates.values()], [1.0] * len(groups.rates))
+    return Finding.from_rate(Rate.from_mean(mean, counted=False)).with_note(left_out_note(groups))
 
 
 def _fmr_with_power(ways: list[Grouping], impostors: np.ndarray) -> float:
@@ -211,11 +211,11 @@ def _fmr_with_power(ways: list[Grouping], impostors: np.ndarray) -> float:
     return next((fmr for fmr in _FMRS if fmr * median >= _FALSE_MATCHES_FOR_POWER), _FMRS[-1])
 
 
-def _failures(faces: pd.DataFrame | None, ways: list[Grouping], statistics: Statistics) -> list[Findings]:
+def _detection_failures(faces: pd.DataFrame | None, ways: list[Grouping], statistics: Statistics) -> list[Findings]:
     """Return `failure_to_detect` for each grouping of the pairs."""
     if faces is None:
         unknown = Finding(note="It needs a table of the faces; the rates with failures count pairs without a score.")
-        return [filed(way.by, "failure_to_detect", dict.fromkeys([*way.names, ALL], unknown)) for way in ways]
+        return [keyed_by_group(way.by, "failure_to_detect", dict.fromkeys([*way.names, ALL], unknown)) for way in ways]
     check_frame(faces, "faces")
     failed, people = flags(faces, "failed"), People(faces, statistics)
     ways = groupings(faces, [way.by for way in ways[1:]])

@@ -41,11 +41,11 @@ def download(name: str, *, mirror: str | None = None) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(f".{target.name}.lock")):
         if not target.exists():
-            _install(source, _location(mirror), target)
+            _install(source, _parse_mirror(mirror), target)
     return target
 
 
-def _location(mirror: str | None) -> str | Path | None:
+def _parse_mirror(mirror: str | None) -> str | Path | None:
     if not mirror:
         return None
     if mirror.startswith(("http://", "https://")):

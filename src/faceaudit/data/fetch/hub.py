@@ -35,7 +35,7 @@ def fetch_checkpoint(checkpoint: Checkpoint, mirror: str | Path | None, folder: 
     attempt = 0
     while True:
         try:
-            return _select(checkpoint, hub.list_repo_files(repository, revision=revision), get, folder)
+            return _fetch_wanted(checkpoint, hub.list_repo_files(repository, revision=revision), get, folder)
         except UserError:
             raise
         except Exception as error:  # the client lets through the errors of whichever transport it uses
@@ -54,10 +54,10 @@ def _copy(checkpoint: Checkpoint, mirror: Path, folder: Path) -> list[str]:
         shutil.copyfile(mirror / name, folder / name)
 
     offered = [path.relative_to(mirror).as_posix() for path in mirror.rglob("*") if path.is_file()]
-    return _select(checkpoint, offered, get, folder)
+    return _fetch_wanted(checkpoint, offered, get, folder)
 
 
-def _select(checkpoint: Checkpoint, offered: list[str], get: Callable[[str], None], folder: Path) -> list[str]:
+def _fetch_wanted(checkpoint: Checkpoint, offered: list[str], get: Callable[[str], None], folder: Path) -> list[str]:
     """Call `get` on each wanted file among those `offered`, check that the shards are whole, and return the names."""
 
     def take(name: str) -> Path:

@@ -151,7 +151,7 @@ def identity_spellings(counts: Mapping[str, int], path: Path) -> Spellings:
     return spellings
 
 
-def respelt(
+def unify_spellings(
     columns: Sequence[pd.Series], spell: Callable[[Mapping[str, int]], Spellings] = label_spellings
 ) -> list[pd.Series]:
     """Return columns that share values, such as group_a and group_b, as categoricals with one spelling of each."""

@@ -36,9 +36,9 @@ def read_delimited(path: Path, required: Sequence[str], limit: int) -> Iterator[
         width = len(first)
     for batch, numbers in _batches(path, delimiter, header.row, width):
         for position, cells in enumerate(batch.columns):
-            _refuse_swallowed_rows(path, cells, numbers, delimiter, width)
+            _refuse_open_quote(path, cells, numbers, delimiter, width)
             if position >= len(header.names) and len(filled := np.flatnonzero(pc.match_substring_regex(cells, r"\S"))):
-                raise _ragged(path, numbers[filled[0]], width, len(header.names), delimiter)
+                raise _ragged_error(path, numbers[filled[0]], width, len(header.names), delimiter)
         yield {name: _unquoted(batch.column(position)) for name, position in positions.items()}, numbers
 
 
@@ -75,24 +75,24 @@ def _batches(path: Path, delimiter: str, above: int, width: int) -> Iterator[tup
             yield batch, numbers
     except pa.ArrowInvalid as error:
         if ragged:
-            raise _ragged(path, ragged[0].number, ragged[0].actual_columns, width, delimiter) from None
+            raise _ragged_error(path, ragged[0].number, ragged[0].actual_columns, width, delimiter) from None
         raise UserError(f"{path} is not a table: {quoted(error)}; look for a quotation mark left open") from None
 
 
-def _ragged(path: Path, row: int, cells: int, width: int, delimiter: str) -> UserError:
+def _ragged_error(path: Path, row: int, cells: int, width: int, delimiter: str) -> UserError:
     cure = f"put values that contain {delimiter!r} in quotes" if cells > width else "complete or remove the row"
     return UserError(f"{path}, row {row}: {cells} cells where the header has {width}; {cure}")
 
 
-def _holds(cells: pa.Array, character: bytes) -> bool:
+def _contains(cells: pa.Array, character: bytes) -> bool:
     """Return whether a character occurs anywhere in a column, much faster than by asking each cell."""
     characters = cells.buffers()[2]
     return characters is not None and character in characters.to_pybytes()
 
 
-def _refuse_swallowed_rows(path: Path, cells: pa.Array, numbers: np.ndarray, delimiter: str, width: int) -> None:
+def _refuse_open_quote(path: Path, cells: pa.Array, numbers: np.ndarray, delimiter: str, width: int) -> None:
     """Refuse a quotation mark that is never closed, which makes the rows below it part of one cell."""
-    if _holds(cells, b"\n"):
+    if _contains(cells, b"\n"):
         whole_row = rf"\n([^\n]*{re.escape(delimiter)}){{{min(width - 1, 100)}}}"
         if len(found := pc.indices_nonzero(pc.match_substring_regex(cells, whole_row))):
             raise UserError(f"{path}, row {numbers[found[0].as_py()]}: a quotation mark is not closed; close it")
@@ -100,4 +100,4 @@ def _refuse_swallowed_rows(path: Path, cells: pa.Array, numbers: np.ndarray, del
 
 def _unquoted(cells: pa.Array) -> pa.Array:
     """Return the cells without the quotation marks that the parser keeps where a space follows the delimiter."""
-    return pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1") if _holds(cells, b'"') else cells
+    return pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1") if _contains(cells, b'"') else cells

@@ -25,7 +25,7 @@ def is_lfw_list(path: Path) -> bool:
     lines = [line.strip() for line in read_lines(path, 50) if line.strip()]
     if not lines or any(re.search(r"path[ _-]a", line, re.IGNORECASE) for line in lines):
         return False
-    return bool(_HEADER.fullmatch(lines[0]) or any(map(_pair, lines[:3])))
+    return bool(_HEADER.fullmatch(lines[0]) or any(map(_parse_pair, lines[:3])))
 
 
 def read_lfw_list(path: Path) -> pd.DataFrame:
@@ -47,7 +47,7 @@ def read_lfw_list(path: Path) -> pd.DataFrame:
             del lines[number]
     rows = []
     for number, line in lines.items():
-        if (row := _pair(line)) is None:
+        if (row := _parse_pair(line)) is None:
             raise UserError(f"{path}, row {number}: {quoted(line)} is neither 'name n1 n2' nor 'name1 n1 name2 n2'")
         rows.append(row)
     if not rows:
@@ -78,17 +78,17 @@ def equal_folds(pairs: int, folds: int = FOLDS) -> np.ndarray:
     return (np.arange(pairs) * folds // pairs).astype(np.int32)
 
 
-def _pair(line: str) -> tuple[str, str, bool] | None:
+def _parse_pair(line: str) -> tuple[str, str, bool] | None:
     if len(line) > 500:
         return None
     if match := _IMPOSTOR.fullmatch(line):
-        return _image(match[1], match[2]), _image(match[3], match[4]), False
+        return _image_path(match[1], match[2]), _image_path(match[3], match[4]), False
     if match := _GENUINE.fullmatch(line):
-        return _image(match[1], match[2]), _image(match[1], match[3]), True
+        return _image_path(match[1], match[2]), _image_path(match[1], match[3]), True
     return None
 
 
-def _image(name: str, number: str) -> str:
+def _image_path(name: str, number: str) -> str:
     return f"{name}/{name}_{int(number):04d}.jpg"
 
 

@@ -12,12 +12,12 @@ from faceaudit.data.formats.names import label_key
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 
-def posix(path: str) -> str:
+def normalise_path(path: str) -> str:
     """Return the path with forward slashes and no redundant parts."""
     return posixpath.normpath(path.replace("\\", "/"))
 
 
-def as_on_disk(paths: Iterable[str], root: Path) -> list[str | None]:
+def find_on_disk(paths: Iterable[str], root: Path) -> list[str | None]:
     """Return each path as the file system spells it, or None if there is no such file.
 
     Windows and macOS ignore letter case and how accents are composed, so tables made there often differ in both.

@@ -35,7 +35,7 @@ def read_record(path: Path, offset: int, length: int) -> Record:
         file.seek(offset)
         chunks = file.read(min(length, _LONGEST_RECORD))
     try:
-        payload = _joined(chunks)
+        payload = _join_chunks(chunks)
         count, label, _, _ = _HEADER.unpack_from(payload)
         labels = struct.unpack_from(f"<{count}f", payload, _HEADER.size) if count else (label,)
     except (struct.error, ValueError):
@@ -43,7 +43,7 @@ def read_record(path: Path, offset: int, length: int) -> Record:
     return Record(labels, payload[_HEADER.size + 4 * count :])
 
 
-def _joined(chunks: bytes) -> bytes:
+def _join_chunks(chunks: bytes) -> bytes:
     parts: list[bytes] = []
     position = 0
     while True:

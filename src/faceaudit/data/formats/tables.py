@@ -16,7 +16,7 @@ from faceaudit.data.formats.delimited import Block, read_delimited
 from faceaudit.data.formats.header import SEARCHED_ROWS, find_header
 from faceaudit.data.formats.limits import MAX_FACES
 from faceaudit.data.formats.names import quoted
-from faceaudit.data.formats.text import TEXT, reading, too_long
+from faceaudit.data.formats.text import TEXT, reading, too_many_rows
 from faceaudit.errors import UserError
 
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -58,7 +58,7 @@ def read_blocks(
                 block = block.dropna(how="all")
             rows += len(block)
             if rows > limit:
-                raise too_long(path, limit)
+                raise too_many_rows(path, limit)
             yield block
     if not rows:
         raise UserError(f"{path} has no rows below its header")
@@ -80,7 +80,7 @@ def _parquet(path: Path, required: Sequence[str], limit: int) -> Iterator[Block]
         try:
             file = pyarrow.parquet.ParquetFile(stream)
             if file.metadata.num_rows > limit:
-                raise too_long(path, limit)
+                raise too_many_rows(path, limit)
             fields = [field.name for field in file.schema_arrow if _is_attribute(field)]
             positions = find_header([fields], required).columns(path, required)
             start = 1
@@ -127,13 +127,13 @@ def _sheets(path: Path) -> dict[str, list[list[str]]]:
         try:
             for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # Some programs declare a smaller sheet than they write.
-                sheets[sheet.title] = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
+                sheets[sheet.title] = [[_displayed_text(cell) for cell in row] for row in sheet.iter_rows()]
         except Exception:  # openpyxl passes on whatever its zip and XML parsers raise.
             raise UserError(f"{path} is not an Excel workbook, or is damaged or cut short; save it again") from None
     return sheets or {"": []}
 
 
-def _shown(cell: Any) -> str:
+def _displayed_text(cell: Any) -> str:
     """Return a cell as the spreadsheet shows it, with the leading zeros of a format such as 000."""
     value = cell.value
     if value is None:

@@ -82,8 +82,8 @@ def check_text(path: Path, limit: int) -> None:
         while block := file.read(1 << 18):
             lines += block.count("\n")
             if lines > limit + 1:
-                raise too_long(path, limit)
+                raise too_many_rows(path, limit)
 
 
-def too_long(path: Path, limit: int) -> UserError:
+def too_many_rows(path: Path, limit: int) -> UserError:
     return UserError(f"{path} has more than {limit:,} rows, which is the limit; audit a sample of it")

@@ -30,7 +30,7 @@ class NoFace(Exception):
     """An image without a face to align. The message is the reason."""
 
 
-def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def similarity_transform(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return the rotation, scale and shift, as a matrix (2, 3), that takes `points` (N, 2) nearest to `targets`.
 
     This is the least-squares fit of Umeyama (1991), which in the plane is a regression of complex numbers.
@@ -48,7 +48,7 @@ def align(image: np.ndarray, landmarks: np.ndarray, crop: Crop, size: int, resiz
     The warp does not antialias. For `arcface` that is the convention which recognition models are trained on, so it
     goes straight to 112 pixels. For the others it keeps the face's own scale. `resize` does whatever shrinking remains.
     """
-    transform = similarity(landmarks, TEMPLATES[crop])
+    transform = similarity_transform(landmarks, TEMPLATES[crop])
     own_side = round(1 / np.hypot(*transform[:, 0]))
     side = max(size, ARCFACE_SIDE if crop == "arcface" else min(own_side, _LARGEST_WARP))
     return resample(cv2.warpAffine(image, transform * side, (side, side)), size, resize)

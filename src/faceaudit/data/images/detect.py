@@ -87,7 +87,7 @@ class Detector:
         for scale, margin in _views(max(height, width)):
             faces, scores = self._search(image, scale, margin)
             if len(faces):
-                chosen, count, rivalled = _choose(faces, scores, np.array([width, height]) / 2)
+                chosen, count, rivalled = _choose_subject(faces, scores, np.array([width, height]) / 2)
                 face, score = faces[chosen], scores[chosen]
                 seen = _extent(face) * scale
                 if seen > _LARGE_FACE or (seen < _SMALL_FACE and scale < 1 and not margin):
@@ -116,7 +116,7 @@ class Detector:
         return (faces - margin + 0.5) * (size / scaled) - 0.5, scores
 
 
-def _choose(faces: np.ndarray, scores: np.ndarray, centre: np.ndarray) -> tuple[int, int, bool]:
+def _choose_subject(faces: np.ndarray, scores: np.ndarray, centre: np.ndarray) -> tuple[int, int, bool]:
     """Return the subject's position, the number of faces, and whether the subject has a rival.
 
     The subject is the face nearest to the centre, measured in its own extents, among those that are not tiny.

@@ -22,25 +22,25 @@ def in_blocks(work: Callable[[range], Result], count: int, workers: int) -> Gene
     if workers <= 1 or multiprocessing.current_process().daemon:  # A daemon may have no children.
         yield from zip(blocks, map(work, blocks), strict=True)
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (work,))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (work,))
     try:
         yield from zip(blocks, pool.map(_run, blocks), strict=True)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _begin(work: Callable[[range], Any]) -> None:
+def _start_worker(work: Callable[[range], Any]) -> None:
     global _work
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
 def _run(block: range) -> Any:
     return _work(block)
 
 
-def _end_with_parent() -> None:
+def _exit_with_parent() -> None:
     """Exit when the parent does, since a worker would otherwise outlive a killed job and hold its lock."""
     if parent := multiprocessing.parent_process():
         parent.join()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from faceaudit.data.dataset import Dataset, Notes
 from faceaudit.data.formats.tables import read_table
-from faceaudit.data.readers.labels import GENDERS, decoded, published, without_repeats
+from faceaudit.data.readers.labels import GENDERS, build_dataset, decode_labels, merge_repeated_rows
 from faceaudit.data.readers.layout import Layout
 
 _KEY = ["user_id", "face_id", "original_image"]
@@ -25,21 +25,21 @@ def read(path: Path) -> Dataset:
     unnamed = table[_KEY].isna().any(axis=1)
     notes.add("rows that name no image, left out", "fold " + table["fold"][unnamed])
     table = table[~unnamed]
-    root, prefix = _images(layout, set(table["user_id"]))
+    root, prefix = _find_albums(layout, set(table["user_id"]))
     faces = pd.DataFrame(
         {
             "path": table["user_id"] + f"/{prefix}." + table["face_id"] + "." + table["original_image"],
             "identity": table["face_id"],
-            "gender": decoded(table["gender"], GENDERS, "gender", notes),
-            "age": decoded(table["age"], _age_bands(table["age"]), "age", notes),
+            "gender": decode_labels(table["gender"], GENDERS, "gender", notes),
+            "age": decode_labels(table["age"], _age_bands(table["age"]), "age", notes),
             "album": table["user_id"],
             "official_fold": table["fold"],
         }
     )
-    return published(without_repeats(faces, notes), root, notes)
+    return build_dataset(merge_repeated_rows(faces, notes), root, notes)
 
 
-def _images(layout: Layout, albums: set[str]) -> tuple[Path, str]:
+def _find_albums(layout: Layout, albums: set[str]) -> tuple[Path, str]:
     """Return the folder of albums, and the prefix of its files' names."""
     found = [
         (folder.path, prefix)
@@ -48,7 +48,7 @@ def _images(layout: Layout, albums: set[str]) -> tuple[Path, str]:
         if any(any((folder.path / album).glob(f"{prefix}.*")) for album in albums.intersection(folder.folders))
     ]
     if not found:
-        raise layout.lacks("listed image in aligned/<user_id> or faces/<user_id>")
+        raise layout.missing("listed image in aligned/<user_id> or faces/<user_id>")
     return found[0]
 
 

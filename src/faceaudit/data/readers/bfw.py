@@ -7,10 +7,10 @@ import pandas as pd
 from faceaudit.data.dataset import Dataset, Notes
 from faceaudit.data.formats import cells
 from faceaudit.data.formats.limits import MAX_PAIRS
-from faceaudit.data.formats.paths import posix
+from faceaudit.data.formats.paths import normalise_path
 from faceaudit.data.formats.tables import read_table
-from faceaudit.data.pairs import numbered_pairs
-from faceaudit.data.readers.labels import GENDERS, decoded, person_of, published, without_repeats
+from faceaudit.data.pairs import pairs_as_rows
+from faceaudit.data.readers.labels import GENDERS, build_dataset, decode_labels, folder_names, merge_repeated_rows
 from faceaudit.data.readers.layout import BFW_SUBGROUPS, Layout, matches
 
 _COLUMNS = ("fold", "p1", "p2", "label", "g1", "g2", "e1", "e2")
@@ -24,7 +24,7 @@ def read(path: Path) -> Dataset:
     file = layout.required_file("bfw*datatable*.csv")
     roots = [folder.path.parent for folder in layout.folders if matches(folder.path.name, BFW_SUBGROUPS)]
     if not roots:
-        raise layout.lacks("images in folders such as asian_females")
+        raise layout.missing("images in folders such as asian_females")
     root = max(roots, key=lambda root: (root.is_relative_to(layout.path), "uncrop" in str(root).lower()))
     table = read_table(file, _COLUMNS, wanted=_COLUMNS.__contains__, limit=MAX_PAIRS)
     sides = []
@@ -33,13 +33,13 @@ def read(path: Path) -> Dataset:
         columns = {f"p{side}": "path", f"g{side}": "gender", f"e{side}": "ethnicity"}
         sides.append(table[list(columns)].drop_duplicates().rename(columns=columns))
     faces = pd.concat(sides, ignore_index=True)
-    faces = faces.assign(path=faces["path"].map(posix)).drop_duplicates().sort_values("path")
-    faces["gender"] = decoded(faces["gender"], GENDERS, "gender", notes)
-    faces["ethnicity"] = decoded(faces["ethnicity"], _ETHNICITIES, "ethnicity", notes)
-    faces = without_repeats(faces, notes)
-    faces.insert(1, "identity", person_of(faces["path"]))
+    faces = faces.assign(path=faces["path"].map(normalise_path)).drop_duplicates().sort_values("path")
+    faces["gender"] = decode_labels(faces["gender"], GENDERS, "gender", notes)
+    faces["ethnicity"] = decode_labels(faces["ethnicity"], _ETHNICITIES, "ethnicity", notes)
+    faces = merge_repeated_rows(faces, notes)
+    faces.insert(1, "identity", folder_names(faces["path"]))
     listed = table.rename(columns={"p1": "path_a", "p2": "path_b"}).assign(
         genuine=cells.genuine_flags(table["label"], file), fold=cells.folds(table["fold"], file)
     )
-    pairs = numbered_pairs(listed, faces, file)
-    return published(faces, root, notes, pairs=pairs)
+    pairs = pairs_as_rows(listed, faces, file)
+    return build_dataset(faces, root, notes, pairs=pairs)

@@ -10,7 +10,7 @@ from faceaudit.data.formats import cells
 from faceaudit.data.formats.paths import images_under
 from faceaudit.data.formats.recordio import image_records, read_record
 from faceaudit.data.formats.text import TEXT, read_fields
-from faceaudit.data.readers.labels import decoded, person_of, published
+from faceaudit.data.readers.labels import build_dataset, decode_labels, folder_names
 from faceaudit.data.readers.layout import ETHNICITIES, Layout
 from faceaudit.errors import UserError
 
@@ -24,14 +24,14 @@ def read(path: Path, form: str | None = None) -> Dataset:
         raise UserError(f"BUPT has no form '{form}'; choose rec or images")
     layout = Layout(path, "bupt")
     if form != "images" and (records := layout.file("train.rec")):
-        return _records(records, layout.file("train_balancedface.lst") or layout.file("*.lst"))
+        return _read_records(records, layout.file("train_balancedface.lst") or layout.file("*.lst"))
     tree = layout.folder(lambda folder: folder.path.name in ETHNICITIES and folder.folders)
     if form == "rec" or tree is None:
-        raise layout.lacks("train.rec" if form == "rec" else "train.rec or race_per_7000/<Group>/<id>")
-    return _tree(layout, tree.parent)
+        raise layout.missing("train.rec" if form == "rec" else "train.rec or race_per_7000/<Group>/<id>")
+    return _read_tree(layout, tree.parent)
 
 
-def _records(file: Path, listing: Path | None) -> Dataset:
+def _read_records(file: Path, listing: Path | None) -> Dataset:
     if listing is None:
         raise UserError(
             f"{file} holds no groups; they are in train_balancedface.lst, which comes beside the archive: "
@@ -51,21 +51,21 @@ def _records(file: Path, listing: Path | None) -> Dataset:
         {
             "path": f"{file.name}/" + records.index.astype("int64[pyarrow]").astype(TEXT),
             "identity": listed["identity"].array,
-            "ethnicity": decoded(listed["group"], _GROUPS, "ethnicity", notes).array,
+            "ethnicity": decode_labels(listed["group"], _GROUPS, "ethnicity", notes).array,
             "_file": file.name,
             "_offset": records["offset"].to_numpy(),
             "_length": records["length"].to_numpy(),
         }
     )
-    return published(faces, file.parent, notes, aligned=True)
+    return build_dataset(faces, file.parent, notes, aligned=True)
 
 
-def _tree(layout: Layout, root: Path) -> Dataset:
+def _read_tree(layout: Layout, root: Path) -> Dataset:
     notes = Notes()
     found = {group: [f"{group}/{name}" for name in images_under(root / group) if "/" in name] for group in ETHNICITIES}
     notes.add("groups whose files are missing", [group for group, paths in found.items() if not paths])
     if not any(found.values()):
-        raise layout.lacks("images in <Group>/<id>")
+        raise layout.missing("images in <Group>/<id>")
     faces = pd.concat(pd.DataFrame({"path": paths, "ethnicity": group}, dtype=TEXT) for group, paths in found.items())
-    faces.insert(1, "identity", person_of(faces["path"]))
-    return published(faces, root, notes)
+    faces.insert(1, "identity", folder_names(faces["path"]))
+    return build_dataset(faces, root, notes)

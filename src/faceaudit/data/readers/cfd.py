@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from faceaudit.data.dataset import Dataset, Notes
-from faceaudit.data.readers.labels import GENDERS, decoded, parse_image_names, published
+from faceaudit.data.readers.labels import GENDERS, build_dataset, decode_labels, parse_image_names
 from faceaudit.data.readers.layout import Layout
 
 _NAME = r"(?i)^CFD-(?P<race>[A-Z])(?P<gender>[A-Z])-?(?P<model>\d+)-\d+(?:-\d+)?-(?P<expression>[A-Z]+)\s*\.\w+$"
@@ -21,9 +21,9 @@ def read(path: Path) -> Dataset:
         {
             "path": images["path"],
             "identity": (images["race"] + images["gender"]).str.upper() + "-" + images["model"],
-            "gender": decoded(images["gender"], GENDERS, "gender", notes),
-            "ethnicity": decoded(images["race"], _ETHNICITIES, "ethnicity", notes),
-            "expression": decoded(images["expression"], _EXPRESSIONS, "expression", notes),
+            "gender": decode_labels(images["gender"], GENDERS, "gender", notes),
+            "ethnicity": decode_labels(images["race"], _ETHNICITIES, "ethnicity", notes),
+            "expression": decode_labels(images["expression"], _EXPRESSIONS, "expression", notes),
         }
     )
-    return published(faces, layout.path, notes)
+    return build_dataset(faces, layout.path, notes)

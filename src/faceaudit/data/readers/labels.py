@@ -16,7 +16,7 @@ from faceaudit.errors import UserError
 GENDERS = {"f": "female", "female": "female", "m": "male", "male": "male"}
 
 
-def decoded(codes: pd.Series, meanings: Mapping[str, str], what: str, notes: Notes) -> pd.Series:
+def decode_labels(codes: pd.Series, meanings: Mapping[str, str], what: str, notes: Notes) -> pd.Series:
     """Return the label for each code, whatever its letter case. Unknown codes are counted and become null."""
     positions, distinct = pd.factorize(codes)
     labels = pd.array([meanings.get(label_key(code)) for code in distinct], dtype=TEXT)
@@ -25,7 +25,7 @@ def decoded(codes: pd.Series, meanings: Mapping[str, str], what: str, notes: Not
     return result
 
 
-def without_repeats(faces: pd.DataFrame, notes: Notes) -> pd.DataFrame:
+def merge_repeated_rows(faces: pd.DataFrame, notes: Notes) -> pd.DataFrame:
     """Return one row per path. A label on which the repeated rows disagree becomes null."""
     repeated = faces["path"].duplicated()
     if not repeated.any():
@@ -51,17 +51,17 @@ def parse_image_names(layout: Layout, root: Path, pattern: str, example: str, no
     notes.add("copies of an image in another folder, left out", images["path"][copies])
     fields = images["name"][~copies].str.extract(pattern).dropna(how="all")
     if fields.empty:
-        raise layout.lacks(f"images named like {example}")
+        raise layout.missing(f"images named like {example}")
     notes.add("images whose name is malformed, left out", images["name"][~copies].drop(fields.index))
     return images.join(fields, how="inner")
 
 
-def person_of(paths: pd.Series) -> pd.Series:
+def folder_names(paths: pd.Series) -> pd.Series:
     """Return the name of the folder that each image is in."""
     return paths.str.replace(r"^(?:.*/)?([^/]*)/[^/]*$", r"\1", regex=True)
 
 
-def published(
+def build_dataset(
     faces: pd.DataFrame, root: Path, notes: Notes, *, pairs: pd.DataFrame | None = None, aligned: bool = False
 ) -> Dataset:
     """Return a reader's table as a `Dataset`, with a note on the people who are in two groups."""

@@ -50,7 +50,7 @@ def outside(reader: str, path: Path) -> list[Path]:
         found.append(here)
     while matches(here.name, parts.folders):
         left, here = here, here.parent
-        above = _listed(here)
+        above = _list_folder(here)
         found += [here / name for name in above.files if matches(name, parts.files)]
         found += [here / name for name in above.folders if name != left.name and matches(name, parts.folders)]
     return found
@@ -93,14 +93,14 @@ class Layout:
 
     def required_file(self, *patterns: str) -> Path:
         if (file := self.file(*patterns)) is None:
-            raise self.lacks(" or ".join(patterns))
+            raise self.missing(" or ".join(patterns))
         return file
 
     def folder(self, fits: Callable[[Folder], object]) -> Path | None:
         """Return the nearest folder for which `fits` is true."""
         return next((folder.path for folder in self.folders if fits(folder)), None)
 
-    def lacks(self, what: str) -> UserError:
+    def missing(self, what: str) -> UserError:
         """Return the error to raise when a part of the data set is missing."""
         archive = self.file(*(f"*{suffix}" for suffix in _ARCHIVES))
         cure = f"unpack {archive.name}" if archive else f"give the folder into which {self.title} was unpacked"
@@ -115,7 +115,7 @@ def _folder_of(path: Path) -> Path:
     return Path(os.path.abspath(path.parent if path.is_file() else path))  # noqa: PTH100 (resolve would follow links)
 
 
-def _listed(path: Path) -> Folder:
+def _list_folder(path: Path) -> Folder:
     _, folders, files = next(os.walk(path), ("", [], []))
     return Folder(path, sorted(filter(is_visible, folders)), sorted(filter(is_visible, files)))
 
@@ -124,6 +124,6 @@ def _walk(top: Path) -> Iterator[Folder]:
     queue = deque([(top, 0)])
     while queue:
         path, depth = queue.popleft()
-        yield (folder := _listed(path))
+        yield (folder := _list_folder(path))
         if depth < _DEEPEST and len(folder.folders) <= _MOST_FOLDERS:
             queue.extend((path / name, depth + 1) for name in folder.folders)

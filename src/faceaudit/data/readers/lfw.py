@@ -9,8 +9,8 @@ from faceaudit.data.dataset import Dataset, Notes
 from faceaudit.data.formats.pairlists import read_lfw_list, with_listed_images
 from faceaudit.data.formats.paths import images_under
 from faceaudit.data.formats.text import read_lines
-from faceaudit.data.pairs import numbered_pairs
-from faceaudit.data.readers.labels import person_of, published
+from faceaudit.data.pairs import pairs_as_rows
+from faceaudit.data.readers.labels import build_dataset, folder_names
 from faceaudit.data.readers.layout import Folder, Layout
 
 
@@ -19,17 +19,17 @@ def read(path: Path) -> Dataset:
     layout, notes = Layout(path, "lfw"), Notes()
     root = layout.folder(_holds_people)
     if root is None:
-        raise layout.lacks("images named <Name>/<Name>_0001.jpg")
+        raise layout.missing("images named <Name>/<Name>_0001.jpg")
     paths = [name for name in images_under(root) if name.count("/") == 1]
     pair_list = layout.file("pairs.txt") or layout.file("pairs.csv")
     listed = read_lfw_list(pair_list) if pair_list else None
     faces = pd.DataFrame({"path": paths if listed is None else with_listed_images(paths, listed)})
-    faces["identity"] = person_of(faces["path"])
+    faces["identity"] = folder_names(faces["path"])
     if layout.file("female_names.txt", "male_names.txt"):
         faces["gender"] = faces["identity"].map(_genders(layout, notes))
         notes.add("faces with no gender label", faces["path"][faces["gender"].isna()])
-    pairs = numbered_pairs(listed, faces, pair_list, by_stem=True) if pair_list else None
-    return published(faces, root, notes, pairs=pairs)
+    pairs = pairs_as_rows(listed, faces, pair_list, by_stem=True) if pair_list else None
+    return build_dataset(faces, root, notes, pairs=pairs)
 
 
 def _holds_people(folder: Folder) -> bool:

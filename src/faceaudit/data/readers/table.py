@@ -10,7 +10,7 @@ import pandas as pd
 from faceaudit.data.dataset import LANDMARKS, Dataset, Notes
 from faceaudit.data.formats import cells
 from faceaudit.data.formats.names import quoted
-from faceaudit.data.formats.paths import as_on_disk, posix
+from faceaudit.data.formats.paths import find_on_disk, normalise_path
 from faceaudit.data.formats.tables import read_table
 from faceaudit.data.formats.text import TEXT
 from faceaudit.errors import UserError
@@ -27,26 +27,27 @@ def read(path: Path) -> Dataset:
     root, notes = path.absolute().parent, Notes()
     faces = pd.DataFrame({"path": _paths(table.pop("path"), root, path)})
     identities = table.pop("identity") if "identity" in table else pd.Series(index=table.index, dtype=TEXT)
-    faces["identity"] = cells.respelt([identities], partial(cells.identity_spellings, path=path))[0].astype(TEXT)
+    spell = partial(cells.identity_spellings, path=path)
+    faces["identity"] = cells.unify_spellings([identities], spell)[0].astype(TEXT)
     if identities.notna().any():
         notes.add("faces without an identity", faces["path"][faces["identity"].isna()])
     landmarks = _landmarks(table, path) if set(_POINTS) <= set(table.columns) else {}
     for name in table.columns.drop(_POINTS if landmarks else []):
         written = table[name]
-        faces[name] = cells.respelt([written])[0].astype(TEXT)
+        faces[name] = cells.unify_spellings([written])[0].astype(TEXT)
         labelled = faces[name].notna()
         notes.add(f"faces with no {name} label", faces["path"][~labelled])
         if faces[name].nunique() < written[labelled].nunique():
             notes.add(f"{name} labels read as another spelling", written[labelled & (written != faces[name])])
-    faces = _without_repeats(faces.assign(**landmarks), path, notes)
+    faces = _drop_repeated_rows(faces.assign(**landmarks), path, notes)
     return Dataset(faces.reset_index(drop=True), root, notes=notes.table())
 
 
 def _paths(written: pd.Series, root: Path, path: Path) -> pd.Series:
     empty = (written.isna() | written.isin(cells.NO_VALUE)).to_numpy()
     cells.refuse(written, empty, path, "names no image; fill it in, or remove the row")
-    listed = pd.Series([posix(text) for text in written.tolist()], index=written.index, dtype=TEXT)
-    found = pd.Series(as_on_disk(listed.tolist(), root), index=written.index, dtype=TEXT)
+    listed = pd.Series([normalise_path(text) for text in written.tolist()], index=written.index, dtype=TEXT)
+    found = pd.Series(find_on_disk(listed.tolist(), root), index=written.index, dtype=TEXT)
     if found.isna().all():
         raise UserError(
             f"{path}: none of its {len(listed):,} images exists, such as {quoted(written.iloc[0])}; "
@@ -67,7 +68,7 @@ def _landmarks(table: pd.DataFrame, path: Path) -> dict[str, np.ndarray]:
     return dict(zip(LANDMARKS, np.where(known, points, np.nan), strict=True))
 
 
-def _without_repeats(faces: pd.DataFrame, path: Path, notes: Notes) -> pd.DataFrame:
+def _drop_repeated_rows(faces: pd.DataFrame, path: Path, notes: Notes) -> pd.DataFrame:
     """Return one row per image, since an image listed twice would be compared with itself."""
     if not faces["path"].duplicated().any():
         return faces

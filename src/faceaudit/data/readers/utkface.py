@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from faceaudit.data.dataset import Dataset, Notes
-from faceaudit.data.readers.labels import decoded, parse_image_names, published
+from faceaudit.data.readers.labels import build_dataset, decode_labels, parse_image_names
 from faceaudit.data.readers.layout import Layout
 
 # With a field missing, nobody can tell whether the other is the gender or the race.
@@ -29,13 +29,13 @@ def read(path: Path) -> Dataset:
     faces = pd.DataFrame(
         {
             "path": images["path"],
-            "gender": decoded(images["gender"], _GENDERS, "gender", notes),
-            "race": decoded(images["race"], _RACES, "race", notes),
+            "gender": decode_labels(images["gender"], _GENDERS, "gender", notes),
+            "race": decode_labels(images["race"], _RACES, "race", notes),
             "age": images["age"],
             "age_band": images["age"].map(_age_band),
         }
     )
-    return published(faces, root, notes, aligned=aligned)
+    return build_dataset(faces, root, notes, aligned=aligned)
 
 
 def _age_band(age: str) -> str:

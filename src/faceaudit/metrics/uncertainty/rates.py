@@ -51,7 +51,7 @@ class Rate:
     counted: bool
 
     @classmethod
-    def of(cls, mean: Mean, shift: np.ndarray | float = 0.0, *, counted: bool = True) -> "Rate":
+    def from_mean(cls, mean: Mean, shift: np.ndarray | float = 0.0, *, counted: bool = True) -> "Rate":
         """Return the rate for a mean of values between 0 and 1.
 
         Refitting the threshold never narrows an interval, which thus holds both for the threshold as it is reported

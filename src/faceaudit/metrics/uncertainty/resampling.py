@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.errors import UserError
-from faceaudit.metrics.frames import sides
+from faceaudit.metrics.frames import encode_sides
 from faceaudit.metrics.settings import Statistics
 
 # People are hashed by name into this many blocks, which share a sign. The cost of resampling then does not grow with
@@ -64,9 +64,9 @@ class Mean:
         """Each resample's distance from the mean."""
         return np.asarray(self.error)[..., None] * self.scores
 
-    def moving_by(self, deviations: np.ndarray) -> "Mean":
+    def with_deviations(self, deviations: np.ndarray) -> "Mean":
         """Return this mean with other resampled deviations. Where these are all zero, the present scores are kept."""
-        error = _magnitude(deviations)
+        error = _root_mean_square(deviations)
         return replace(self, error=error, scores=_standardise(deviations, error, self.scores))
 
 
@@ -82,7 +82,7 @@ class People:
         if not isinstance(statistics, Statistics):
             raise UserError("`statistics` must be a Statistics, as in Statistics(threshold=0.4).")
         if any(name in frame for name in ("identity", "identity_a", "identity_b")):
-            first, second, names = sides(frame, "identity")
+            first, second, names = encode_sides(frame, "identity")
         else:
             first = second = np.full(len(frame), -1, np.int32)
             names = pd.Index([])
@@ -170,7 +170,7 @@ class Sample:
         if self.design.freedom < 1:
             bound = np.abs(value * (1 - value)) if row_variance is None else row_variance
             error, moves = np.sqrt(bound / self.design.least), np.zeros_like(moves)
-        magnitude = _magnitude(moves)
+        magnitude = _root_mean_square(moves)
         scores = _standardise(moves, magnitude, moves if magnitude.all() else self._noise(value, moves.shape))
         return Mean(value, error, scores, self.design)
 
@@ -184,7 +184,7 @@ class Sample:
         return np.random.default_rng([self._statistics.seed, *own]).standard_normal(shape)
 
 
-def pool(means: Sequence[Mean], weights: Sequence[float]) -> Mean:
+def pooled_mean(means: Sequence[Mean], weights: Sequence[float]) -> Mean:
     """Return the weighted mean of several groups' means."""
     shares = np.asarray(weights) / np.sum(weights)
     rows, clusters, least, freedom = np.array(
@@ -197,7 +197,7 @@ def pool(means: Sequence[Mean], weights: Sequence[float]) -> Mean:
     return _weighted(means, shares, design)
 
 
-def balance(genuine: Mean, impostor: Mean) -> Mean:
+def balanced_mean(genuine: Mean, impostor: Mean) -> Mean:
     """Return the equally weighted mean of two kinds of rows of the same people, with the scarcer kind's design."""
     one, other = genuine.design, impostor.design
     design = Design(
@@ -213,7 +213,7 @@ def balance(genuine: Mean, impostor: Mean) -> Mean:
 def _weighted(means: Sequence[Mean], shares: np.ndarray, design: Design) -> Mean:
     value = sum(share * mean.value for share, mean in zip(shares, means, strict=True))
     deviations = np.tensordot(shares, [mean.deviations for mean in means], axes=1)
-    return replace(means[0], value=value, design=design).moving_by(deviations)
+    return replace(means[0], value=value, design=design).with_deviations(deviations)
 
 
 @lru_cache(maxsize=1)
@@ -242,7 +242,7 @@ def _effective_number(sizes: np.ndarray) -> float:
     return float(sizes.sum(dtype=np.float64) ** 2 / _sum_of_squares(sizes))
 
 
-def _magnitude(deviations: np.ndarray) -> np.ndarray:
+def _root_mean_square(deviations: np.ndarray) -> np.ndarray:
     return np.sqrt(_sum_of_squares(deviations) / deviations.shape[-1])
 
 

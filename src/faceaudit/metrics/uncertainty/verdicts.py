@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from faceaudit.metrics.findings import Findings, Key, Verdict
 from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.uncertainty.rates import Rate, Z, clopper_pearson, correlations, lowest_ratio
-from faceaudit.metrics.uncertainty.resampling import pool
+from faceaudit.metrics.uncertainty.resampling import pooled_mean
 
 WITHIN, EXCEEDS, TOO_LITTLE_DATA = "within", "exceeds", "too little data"
 OTHERS = "the other groups"
@@ -39,17 +39,17 @@ def with_verdicts(findings: Findings, judged: Mapping[str, str], tolerance: floa
         failed = any(findings[counted[group]].total != findings[key].total for group, key in own.items())
         # The threshold is held still: the verdict is about the one that is reported.
         rates = {
-            group: Rate.of(rate.mean, counted=rate.counted)
+            group: Rate.from_mean(rate.mean, counted=rate.counted)
             for group, key in counted.items()
             if group != ALL and (rate := findings[key].rate)
         }
         verdicts = _Comparison(rates, 1 + tolerance, len(judged)).verdicts(judged[metric])
         for group, key in own.items():
             verdict, note = verdicts.get(group, (Verdict(None if group == ALL else TOO_LITTLE_DATA), ""))
-            result[key] = replace(findings[key].noting(note), verdict=verdict)
+            result[key] = replace(findings[key].with_note(note), verdict=verdict)
             if failed:
-                result[counted[group]] = replace(findings[counted[group]].noting(note), verdict=verdict)
-                result[key] = result[key].noting("The verdict is on the rate with failures." * (group != ALL))
+                result[counted[group]] = replace(findings[counted[group]].with_note(note), verdict=verdict)
+                result[key] = result[key].with_note("The verdict is on the rate with failures." * (group != ALL))
     return result
 
 
@@ -67,21 +67,21 @@ class _Comparison:
         every = list(rates.values())
         if count > 2:
             others = ([rate.mean for rate in every[:own] + every[own + 1 :]] for own in range(count))
-            pooled = [pool(means, [mean.design.rows for mean in means]) for means in others]
-            every += [Rate.of(mean, counted=every[0].counted) for mean in pooled]
+            pooled = [pooled_mean(means, [mean.design.rows for mean in means]) for means in others]
+            every += [Rate.from_mean(mean, counted=every[0].counted) for mean in pooled]
         self._values = np.array([rate.value for rate in every])
         self._people = np.array([rate.mean.design.people for rate in every])
         self._trials = np.array([rate.trials_with(_GROWTH) for rate in every])
         self._correlations = correlations(every)
         references = count - 1 + (count > 2)
-        self._accusing = -float(ndtri(min(0.05 / (count * references * rates_judged), 0.025)))
+        self._z_exceeds = -float(ndtri(min(0.05 / (count * references * rates_judged), 0.025)))
         # The lower limit of a ratio allows for its reference having been picked as the best.
-        self._picked = -float(ndtri(min(0.05 / (count - 1), 0.025)))
+        self._z_best = -float(ndtri(min(0.05 / (count - 1), 0.025)))
         self._limits = {
             z: np.array(
                 [clopper_pearson(value, trials, z) for value, trials in zip(self._values, self._trials, strict=True)]
             )
-            for level in (Z, self._accusing, self._picked)
+            for level in (Z, self._z_exceeds, self._z_best)
             for z in (level, -level)
         }
 
@@ -104,7 +104,7 @@ class _Comparison:
     def _verdict(self, group: int) -> tuple[Verdict, str]:
         count = len(self._names)
         references = np.append(np.delete(np.arange(count), group), [count + group] * (count > 2)).astype(int)
-        low = self._lowest(group, references, self._accusing)
+        low = self._lowest(group, references, self._z_exceeds)
         with np.errstate(divide="ignore"):
             high = 1 / self._lowest(references, group, Z)
         large = (self._people[references, None] * _GROWTH >= FEWEST_PEOPLE) & (references < count)[:, None]
@@ -120,14 +120,14 @@ class _Comparison:
             EXCEEDS if exceeds[0] else WITHIN if within[0] else TOO_LITTLE_DATA,
             self._names[reference] if reference < count else OTHERS,
             own / self._values[reference] if self._values[reference] else nan,
-            float(self._lowest(group, reference, self._picked)[0]),
+            float(self._lowest(group, reference, self._z_best)[0]),
             high[best, 0] if np.isfinite(high[best, 0]) else nan,
             bool((low[:, 0] > 1).any()),
         )
         if verdict.name != TOO_LITTLE_DATA:
             return verdict, ""
         needed = _GROWTH[decided.argmax()] if (decided := exceeds | within).any() else nan
-        lack = self._lack(group, references[blocking[:, 0]])
+        lack = self._scarcity_note(group, references[blocking[:, 0]])
         if not own and not self._values[reference]:
             outlook = "With no errors on either side, there is no telling how much more data would decide."
         elif np.isnan(needed):
@@ -136,7 +136,7 @@ class _Comparison:
             outlook = f"If the rates stay as they are, about {needed:g} times the data, from new people, would decide."
         return verdict._replace(data_needed=needed), f"{lack} {outlook}"
 
-    def _lack(self, group: int, blocking: np.ndarray) -> str:
+    def _scarcity_note(self, group: int, blocking: np.ndarray) -> str:
         """Return a note that names the group with the least certain rate, of this one and those that block `within`."""
         if not len(blocking):
             return f"No other group has {FEWEST_PEOPLE} people."
