@@ -17,7 +17,7 @@ from faceaudit.training.settings import LossWeights, Margin, Schedule
 PREPROCESSING = ARCHITECTURES["iresnet18"]
 
 
-def test_only_our_own_code_is_recorded_as_a_graph():
+def test_only_our_own_code_is_compiled_unasked():
     ours = ["iresnet34", "ir50", "lbfc", "vit_face", "fairface_resnet34"]
     for name in [*ours, "instructblip", "trained", "timm:resnet18", "module:function"]:
         assert learner.is_static(ModelSpec(architecture=name, preprocessing=PREPROCESSING)) == (name in ours)
@@ -64,3 +64,16 @@ def test_a_state_is_resumed_in_another_memory_layout(monkeypatch, optimizer):
     for one in (unbroken, resumed):
         one.step(second, 0.01, 1)
     torch.testing.assert_close(resumed.modules.state_dict(), unbroken.modules.state_dict())
+
+
+@pytest.mark.parametrize(("processes", "mode"), [("1", "reduce-overhead"), ("2", "default")])
+def test_only_a_single_process_asks_for_cuda_graphs_and_each_step_is_marked(monkeypatch, processes, mode):
+    events = []
+    monkeypatch.setenv("WORLD_SIZE", processes)
+    monkeypatch.setattr(torch, "compile", lambda network, **options: events.append(options["mode"]) or network)
+    monkeypatch.setattr(torch.compiler, "cudagraph_mark_step_begin", lambda: events.append("mark"))
+    with torch._dynamo.config.patch(suppress_errors=False):  # Restores what compiling sets.
+        run = learner._compile(events.append)
+    run("first")
+    run("second")
+    assert events == [mode, "mark", "first", "mark", "second"]

@@ -10,10 +10,13 @@ from torch.nn import functional as F
 from faceaudit.models.catalogue import ARCHITECTURES
 from faceaudit.models.inference.runtime import half_precision
 from faceaudit.models.spec import ModelSpec
-from faceaudit.training import cpu, distributed, gpu
+from faceaudit.training import cpu, distributed
 from faceaudit.training.batches import Batch, Examples, network_input
 from faceaudit.training.losses import Criterion
 from faceaudit.training.settings import Schedule
+
+# torch.compile costs about a minute, and saves roughly a third of a step.
+IMAGES_THAT_REPAY_COMPILING = 1_000_000
 
 
 def is_static(spec: ModelSpec) -> bool:
@@ -41,7 +44,7 @@ class Learner:
 
     Args:
         network: From pixels, or a frozen encoder's features, to embeddings.
-        static: Whether `network` is known to run the same kernels in every step, so that it may be recorded, or its
+        static: Whether `network` is known to run the same kernels in every step, so that it may be compiled, or its
             layers exchanged for faster ones.
     """
 
@@ -58,23 +61,32 @@ class Learner:
         self.precision = torch.float32 if examples.are_features else training_precision(schedule, self.device)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=self.device)
-        self.rate: float | None = None
-        self.seed = 0
-        self.run: Callable[[Batch], None] | None = None
         trained = cpu.accelerated(network, self.precision) if static and self.device.type == "cpu" else network
         self.embed: Callable[[Tensor], Tensor] = distributed.replicate(trained)
-        self.replays = False
         if self.device.type == "cuda":
-            self._tune_for_gpu(static)
+            torch.backends.cudnn.benchmark = True
+            if self._should_compile(static):
+                self.embed = _compile(self.embed)
 
     def step(self, batch: Batch, rate: float, seed: int) -> None:
         """Learn from `batch`, and add its loss to `loss_sum`. `seed` decides the dropout."""
-        if rate != self.rate:
-            self.rate = self.optimizer.param_groups[0]["lr"] = rate
-            self.run = gpu.Replayed(self._step, self.optimizer) if self.replays else None
-        self.seed = seed
+        self.optimizer.param_groups[0]["lr"] = rate
+        self.optimizer.zero_grad()
         self._seed_dropout(seed + distributed.rank())
-        (self.run or self._step)(batch)
+        inputs = network_input(batch.inputs, self.layout, batch.flips if self.schedule.flip else None)
+        with self._autocast():
+            embeddings = self.embed(inputs)
+        if distributed.world_size() > 1:
+            # Every process computes the loss of the total batch, so dropout within the loss must be the same in all.
+            self._seed_dropout(seed + distributed.world_size())
+        loss = self.criterion(distributed.total_batch(embeddings.float(), len(batch.labels)), batch)
+        self.scaler.scale(loss).backward()
+        if self.schedule.clip_norm:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.clipped, self.schedule.clip_norm)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.loss_sum += loss.detach()
 
     @torch.no_grad()
     def validate(self) -> tuple[float, float]:
@@ -119,27 +131,8 @@ class Learner:
 
     def close(self) -> None:
         """Leave the modules as a loaded model is: on the CPU, in eval mode, without gradients."""
-        self.run = None
         self.modules.zero_grad()
         self.modules.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
-
-    def _step(self, batch: Batch) -> None:
-        self.optimizer.zero_grad()
-        with self._autocast():
-            embeddings = self.embed(
-                network_input(batch.inputs, self.layout, batch.flips if self.schedule.flip else None)
-            )
-        if distributed.world_size() > 1:
-            # Every process computes the loss of the total batch, so dropout within the loss must be the same in all.
-            self._seed_dropout(self.seed + distributed.world_size())
-        loss = self.criterion(distributed.total_batch(embeddings.float(), len(batch.labels)), batch)
-        self.scaler.scale(loss).backward()
-        if self.schedule.clip_norm:
-            self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.clipped, self.schedule.clip_norm)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.loss_sum += loss.detach()
 
     def _seed_dropout(self, seed: int) -> None:
         if self.device.type == "cuda":
@@ -149,19 +142,34 @@ class Learner:
 
     def _autocast(self) -> torch.autocast:
         mixed = self.precision != torch.float32
-        return torch.autocast(self.device.type, self.precision if mixed else None, mixed, cache_enabled=False)
+        return torch.autocast(self.device.type, self.precision if mixed else None, mixed)
 
-    def _tune_for_gpu(self, static: bool) -> None:
-        torch.backends.cudnn.benchmark = True
+    def _should_compile(self, static: bool) -> bool:
+        if self.examples.are_features or torch.cuda.get_device_capability(self.device) < (8, 0):
+            return False
+        if self.schedule.compile is not None:
+            return self.schedule.compile
         steps = self.schedule.epochs * self.examples.steps_per_epoch(self.schedule.batch_size)
-        if self.schedule.compile is None:
-            compiles = static and steps * self.schedule.batch_size >= gpu.IMAGES_THAT_REPAY_COMPILING
-            replays = static and steps >= gpu.STEPS_THAT_REPAY_A_GRAPH
-        else:
-            compiles = replays = self.schedule.compile
-        if compiles and not self.examples.are_features and torch.cuda.get_device_capability(self.device) >= (8, 0):
-            self.embed = gpu.compiled(self.embed)
-        self.replays = replays and distributed.world_size() == 1 and not self.scaler.is_enabled()
+        return static and steps * self.schedule.batch_size >= IMAGES_THAT_REPAY_COMPILING
+
+
+def _compile(network: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Return `network` compiled, to be called once a step. Without a compiler, torch warns and runs it as it is.
+
+    A single process also replays it as CUDA graphs, which read the dropout seed anew in each step. Several do not,
+    since they exchange gradients during the backward pass.
+    """
+    import torch._dynamo
+
+    torch._dynamo.config.suppress_errors = True
+    mode = "reduce-overhead" if distributed.world_size() == 1 else "default"
+    compiled = torch.compile(network, dynamic=False, mode=mode)
+
+    def run(inputs: Tensor) -> Tensor:
+        torch.compiler.cudagraph_mark_step_begin()  # The last step's outputs and gradients may now be overwritten.
+        return compiled(inputs)
+
+    return run
 
 
 def _layout(network: nn.Module, device: torch.device) -> torch.memory_format:
