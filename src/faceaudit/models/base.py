@@ -1,10 +1,10 @@
 """The one model interface."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -71,13 +71,19 @@ class FaceModel(nn.Module):
         return as_rows(self.network(self.normalise(pixels)), pixels.shape[0])
 
 
-def with_layers(network: Module, replacement: Callable[[Any], nn.Module | None]) -> Module:
-    """Return a twin of `network` that shares its weights and buffers, but has each layer's `replacement`, if any."""
-    twin = copy.deepcopy(network, {id(tensor): tensor for tensor in chain(network.parameters(), network.buffers())})
-    for name, layer in list(twin.named_modules())[1:]:
-        if (new := replacement(layer)) is not None:
-            twin.set_submodule(name, new.train(layer.training))
-    return twin
+def with_layers(network: Module, replacements: Mapping[nn.Module, nn.Module]) -> Module:
+    """Return a copy of `network` with some layers replaced. It shares the other layers' weights and buffers."""
+    shared = {id(tensor): tensor for tensor in chain(network.parameters(), network.buffers())}
+    return copy.deepcopy(network, shared | {id(old): new.train(old.training) for old, new in replacements.items()})
+
+
+def run_with_hook(model: nn.Module, inputs: Tensor, kinds: Collection[type], hook: Callable[..., None]) -> Tensor:
+    """Return the model's output, calling `hook(layer, inputs, output)` after each layer of exactly these `kinds`."""
+    with ExitStack() as hooks:
+        for layer in model.modules():
+            if type(layer) in kinds:
+                hooks.enter_context(layer.register_forward_hook(hook))
+        return model(inputs)
 
 
 def as_rows(output: object, count: int) -> Tensor:

@@ -22,7 +22,7 @@ def accelerated(network: nn.Module, precision: torch.dtype) -> nn.Module:
             return Dropout(layer.p)
         return PReLU(layer.weight) if type(layer) is nn.PReLU else None
 
-    return with_layers(network, faster)
+    return with_layers(network, {layer: new for layer in network.modules() if (new := faster(layer)) is not None})
 
 
 class Dropout(nn.Dropout):

@@ -1,13 +1,13 @@
 """Folding batch norm into the layer before it, in any network."""
 
-import copy
 from collections import Counter
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval, fuse_linear_bn_eval
 
-from faceaudit.models.base import FaceModel, agree
+from faceaudit.models.base import FaceModel, agree, run_with_hook, with_layers
 
 _NORM_AFTER: dict[type[nn.Module], type[nn.Module]] = {nn.Conv2d: nn.BatchNorm2d, nn.Linear: nn.BatchNorm1d}
 
@@ -22,22 +22,18 @@ def fold_batch_norm(model: FaceModel, probe: Tensor) -> FaceModel:
     if not any(type(module) in _NORM_AFTER.values() for module in model.modules()):
         return model
     expected, pairs = _trace(model, probe)
-    folded = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
-    for layer_name, norm_name in pairs:
-        layer, norm = folded.get_submodule(layer_name), folded.get_submodule(norm_name)
-        if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-            folded.set_submodule(layer_name, fuse_conv_bn_eval(layer, norm))
-        elif isinstance(layer, nn.Linear) and isinstance(norm, nn.BatchNorm1d) and norm.affine:
-            folded.set_submodule(layer_name, fuse_linear_bn_eval(layer, norm))
-        else:
-            continue
-        folded.set_submodule(norm_name, nn.Identity())
+    replacements: dict[nn.Module, nn.Module] = {}
+    for layer, norm in pairs:
+        if isinstance(layer, nn.Conv2d):
+            replacements |= {layer: fuse_conv_bn_eval(layer, norm), norm: nn.Identity()}
+        elif norm.affine:
+            replacements |= {layer: fuse_linear_bn_eval(layer, norm), norm: nn.Identity()}
+    folded = with_layers(model, replacements)
     return folded if agree(folded(probe), expected) else model
 
 
-def _trace(model: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[str, str]]]:
-    """Return the output, and the names of each layer and the norm that takes its output, where both run once."""
-    names = {module: name for name, module in model.named_modules()}
+def _trace(model: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[Any, Any]]]:
+    """Return the output, and each layer with the norm that takes its output, where both run once."""
     calls: Counter[nn.Module] = Counter()
     pairs: list[tuple[nn.Module, nn.Module]] = []
     previous: tuple[nn.Module, Tensor] | None = None
@@ -51,9 +47,5 @@ def _trace(model: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[str, str
                 pairs.append((previous[0], module))
         previous = module, output
 
-    kinds = {*_NORM_AFTER, *_NORM_AFTER.values()}
-    hooks = [module.register_forward_hook(record) for module in names if type(module) in kinds]
-    output = model(probe)
-    for hook in hooks:
-        hook.remove()
-    return output, [(names[layer], names[norm]) for layer, norm in pairs if calls[layer] == calls[norm] == 1]
+    output = run_with_hook(model, probe, {*_NORM_AFTER, *_NORM_AFTER.values()}, record)
+    return output, [(layer, norm) for layer, norm in pairs if calls[layer] == calls[norm] == 1]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from faceaudit.errors import UserError
 from faceaudit.models.architectures.iresnet import IResNet
-from faceaudit.models.base import FaceModel, Precision, Runner, agree
+from faceaudit.models.base import FaceModel, Precision, Runner, agree, run_with_hook
 from faceaudit.models.inference.folding import fold_batch_norm
 from faceaudit.models.inference.winograd import suits_winograd, with_winograd
 
@@ -73,18 +73,14 @@ def _try_out(model: FaceModel, probe: Tensor) -> tuple[Tensor, float]:
         nonlocal flops
         flops += 2 * output.numel() * layer.weight[0].numel()
 
-    hooks = [layer.register_forward_hook(count) for layer in model.modules() if type(layer) in (nn.Conv2d, nn.Linear)]
     try:
-        return model(probe), flops / len(probe)
+        return run_with_hook(model, probe, (nn.Conv2d, nn.Linear), count), flops / len(probe)
     except torch.OutOfMemoryError:
         raise
     except (RuntimeError, AssertionError) as error:
         raise UserError(
             f"the model fails on images of {probe.shape[-1]} px; check the size that it takes ({error})"
         ) from error
-    finally:
-        for hook in hooks:
-            hook.remove()
 
 
 def _gives(expected: Tensor, model: nn.Module, probe: Tensor, tolerance: float = 1e-3) -> bool:

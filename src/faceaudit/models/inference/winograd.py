@@ -6,6 +6,7 @@ order, transforming along a side of the image needs no gathering of tiles, and p
 """
 
 from functools import cache
+from typing import TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -79,7 +80,7 @@ class WinogradConv2d(nn.Module):
         return kernels
 
 
-def suits_winograd(module: nn.Module) -> bool:
+def suits_winograd(module: nn.Module) -> TypeGuard[nn.Conv2d]:
     """Return whether `module` is a plain, size-preserving convolution with enough channels, on a CPU with AVX2.
 
     With AVX-512, torch's direct convolution is faster. No timing decides, so that results stay reproducible.
@@ -95,4 +96,4 @@ def suits_winograd(module: nn.Module) -> bool:
 
 def with_winograd(model: FaceModel) -> FaceModel:
     """Return a twin of `model`, which is in eval mode. Its transformed kernels take up to six times their memory."""
-    return with_layers(model, lambda layer: WinogradConv2d(layer) if suits_winograd(layer) else None)
+    return with_layers(model, {layer: WinogradConv2d(layer) for layer in model.modules() if suits_winograd(layer)})
