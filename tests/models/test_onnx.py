@@ -92,6 +92,17 @@ def test_an_engine_that_miscomputes_is_not_used(tmp_path, monkeypatch):
     torch.testing.assert_close(prepare(load_model(spec_of(write(tmp_path, text))), CPU)(PIXELS), expected)
 
 
+def test_an_engine_that_refuses_16_bits_runs_in_float32(tmp_path, monkeypatch):
+    def only_float32(self, *arguments, start=OpenVino.__init__):
+        if arguments[-1] != "float32":
+            raise RuntimeError("unsupported precision")
+        start(self, *arguments)
+
+    monkeypatch.setattr(OpenVino, "__init__", only_float32)
+    text, expected = GRAPHS["free"]
+    torch.testing.assert_close(prepare(load_model(spec_of(write(tmp_path, text))), CPU, "bfloat16")(PIXELS), expected)
+
+
 def test_a_baked_in_batch_is_freed_and_threads_are_respected(tmp_path, two_threads):
     free = with_free_batch(read_onnx(write(tmp_path, GRAPHS["baked-in reshape"][0])))
     vino, runtime = (engine(free, PIXELS.shape[1:], CPU, "float32") for engine in (OpenVino, OnnxRuntime))

@@ -10,6 +10,7 @@ from faceaudit.models.base import agree, probe_images
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.load import load_model
+from faceaudit.models.onnx import engines
 from faceaudit.models.onnx import network as onnx_network
 from faceaudit.models.onnx.engines import OnnxRuntime, Torch
 from faceaudit.models.onnx.graph import read_onnx, with_free_batch
@@ -70,6 +71,24 @@ def test_awkward_graphs_run_one_way_or_another(tmp_path, as_on_a_gpu, name):
     text, expected = GRAPHS[name]
     rows = prepare(load_model(spec_of(write(tmp_path, text))), CPU)(PIXELS)
     torch.testing.assert_close(rows, expected, atol=0.125 if name == "half" else 1e-4, rtol=0)
+
+
+def test_a_graph_is_folded_once_for_all_precisions_and_never_runs_in_tf32(tmp_path, monkeypatch, as_on_a_gpu):
+    folds, seen, fold = [], set(), engines._folded
+
+    def flatten(x, axis=1):
+        seen.add((torch.backends.cudnn.allow_tf32, torch.is_autocast_enabled("cpu")))
+        return x.flatten(axis)
+
+    monkeypatch.setattr(engines, "_folded", lambda graph: folds.append(graph) or fold(graph))
+    monkeypatch.setitem(engines.OPERATORS, "Flatten", flatten)
+    model = load_model(spec_of(write(tmp_path, GRAPHS["free"][0])))
+    halved, exact = (prepare(model, CPU, precision) for precision in ("bfloat16", "float32"))
+    exact(PIXELS), model(PIXELS)
+    assert seen == {(False, False)}
+    halved(PIXELS)
+    assert seen == {(False, False), (False, True)}
+    assert len(folds) == 1
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_the_twin_trains_the_network_as_torch_would(monkeypatch, name, size, opt
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     torch.manual_seed(0)
     network = load_model(resolve(name, size=size, options=options)).train().to(memory_format=torch.channels_last)
-    plain, twin = copy.deepcopy(network), cpu.accelerated(network, torch.float32)
+    plain, twin = copy.deepcopy(network), cpu.accelerated(network, "float32")
     assert any(isinstance(layer, WinogradConv2d) for layer in twin.modules())
     for step in range(2):
         for runs, owner in ((twin, network), (plain, plain)):

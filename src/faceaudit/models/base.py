@@ -31,7 +31,7 @@ class Network(nn.Module):
 class CompiledNetwork(nn.Module):
     """A network that another engine than torch runs. It has no gradients."""
 
-    def engine(self, device: torch.device, precision: str) -> Runner:
+    def engine(self, device: torch.device, precision: Precision) -> Runner:
         """Return the network compiled for a device: any number of normalised images to float32 rows."""
         raise NotImplementedError
 
@@ -111,6 +111,11 @@ def agree(rows: Tensor, expected: Tensor, tolerance: float = 2e-5) -> bool:
     return rows.shape == expected.shape and bool(
         ((rows - expected).norm(dim=1) <= tolerance * expected.norm(dim=1)).all()
     )
+
+
+def autocast(device: torch.device, precision: Precision) -> torch.autocast:
+    """Return a context in which convolutions and matrix products run in `precision`."""
+    return torch.autocast(device.type, getattr(torch, precision), enabled=precision != "float32")
 
 
 @contextmanager

@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from faceaudit.models.base import with_layers
+from faceaudit.models.base import Precision, with_layers
 from faceaudit.models.inference.winograd import WinogradConv2d, suits_winograd
 
 _VALUES_THAT_REPAY_SEEDING = 100_000
 
 
-def accelerated(network: nn.Module, precision: torch.dtype) -> nn.Module:
+def accelerated(network: nn.Module, precision: Precision) -> nn.Module:
     """Return a twin of `network` to train in its place. It shares the weights and buffers."""
 
     def faster(layer: Any) -> nn.Module | None:
-        if precision == torch.float32 and suits_winograd(layer):
+        if precision == "float32" and suits_winograd(layer):
             return WinogradConv2d(layer)
         if type(layer) is nn.Dropout and 0 < layer.p < 1:
             return Dropout(layer.p)

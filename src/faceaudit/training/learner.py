@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from faceaudit.models.base import Precision, autocast
 from faceaudit.models.catalogue import ARCHITECTURES
 from faceaudit.models.inference.runtime import half_precision
 from faceaudit.models.spec import ModelSpec
@@ -27,16 +28,13 @@ def is_static(spec: ModelSpec) -> bool:
     return spec.architecture in ARCHITECTURES and spec.architecture != "instructblip"
 
 
-def training_precision(schedule: Schedule, device: torch.device) -> torch.dtype:
-    """The type of the network's arithmetic. bfloat16 is preferred to float16, since its gradients need no scaling."""
+def training_precision(schedule: Schedule, device: torch.device) -> Precision:
+    """Return the type of the network's arithmetic. `auto` prefers bfloat16, whose gradients need no scaling."""
     if schedule.precision != "auto":
-        return getattr(torch, schedule.precision)
-    half = half_precision(device)
-    if half is None:
-        return torch.float32
-    if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
-        return torch.float16
-    return torch.bfloat16
+        return schedule.precision
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return "bfloat16"
+    return half_precision(device) or "float32"
 
 
 class Learner:
@@ -58,8 +56,8 @@ class Learner:
         self.modules.to(self.device, memory_format=self.layout).train()  # type: ignore[call-overload]
         self.clipped = [*network.parameters(), *criterion.model_parameters()]
         self.optimizer = _optimizer(self.modules, schedule)
-        self.precision = torch.float32 if examples.are_features else training_precision(schedule, self.device)
-        self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
+        self.precision: Precision = "float32" if examples.are_features else training_precision(schedule, self.device)
+        self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == "float16")
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=self.device)
         trained = cpu.accelerated(network, self.precision) if static and self.device.type == "cpu" else network
         self.embed: Callable[[Tensor], Tensor] = distributed.replicate(trained)
@@ -74,7 +72,7 @@ class Learner:
         self.optimizer.zero_grad()
         self._seed_dropout(seed + distributed.rank())
         inputs = network_input(batch.inputs, self.layout, batch.flips if self.schedule.flip else None)
-        with self._autocast():
+        with autocast(self.device, self.precision):
             embeddings = self.embed(inputs)
         if distributed.world_size() > 1:
             # Every process computes the loss of the total batch, so dropout within the loss must be the same in all.
@@ -96,7 +94,7 @@ class Learner:
         sums = torch.zeros(2, dtype=torch.float64, device=self.device)
         size = 4096 if self.examples.are_features else self.schedule.batch_size
         for inputs, labels in self.examples.validation_batches(size):
-            with self._autocast():
+            with autocast(self.device, self.precision):
                 embeddings = self.network(network_input(inputs, self.layout))
             logits = self.criterion.logits(embeddings.float())
             sums[0] += F.cross_entropy(logits, labels, reduction="sum")
@@ -139,10 +137,6 @@ class Learner:
             torch.cuda.manual_seed(seed)
         else:
             torch.default_generator.manual_seed(seed)
-
-    def _autocast(self) -> torch.autocast:
-        mixed = self.precision != torch.float32
-        return torch.autocast(self.device.type, self.precision if mixed else None, mixed)
 
     def _should_compile(self, static: bool) -> bool:
         if self.examples.are_features or torch.cuda.get_device_capability(self.device) < (8, 0):

@@ -16,7 +16,6 @@ from faceaudit.models.inference.tuning import tuned
 
 logger = logging.getLogger(__name__)
 
-
 _BATCH_OF_ENGINES = 256
 _NO_MEMORY = "{} has too little free memory for this model; free some, or use another device"
 
@@ -52,6 +51,7 @@ def half_precision(device: torch.device) -> Literal["float16", "bfloat16"] | Non
     return "bfloat16" if torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported() else None
 
 
+@without_tf32()
 def prepare(
     model: FaceModel | Classifier, device: torch.device, precision: Precision = "float32", *, passes: int = 0
 ) -> Runner:
@@ -73,7 +73,7 @@ def prepare(
         if isinstance(model.network, CompiledNetwork):
             engine, normalise = model.network.engine(device, precision), model.normalise
             return _Batched(lambda pixels: engine(normalise(pixels)), size, _BATCH_OF_ENGINES)
-        with torch.no_grad(), without_tf32():
+        with torch.no_grad():
             run, batch_size = tuned(model, probe_images(size).to(device), precision, passes)
     except torch.OutOfMemoryError as error:
         raise UserError(_NO_MEMORY.format(device)) from error
@@ -89,6 +89,7 @@ class _Batched:
         self.batch_size = max(1, batch_size * 112**2 // max(size, 56) ** 2)
 
     @torch.no_grad()
+    @without_tf32()
     def __call__(self, pixels: Tensor) -> Tensor:
         if pixels.shape[1:] != (3, self.size, self.size):
             raise ValueError(f"expected crops shaped (batch, 3, {self.size}, {self.size}), got {tuple(pixels.shape)}")
@@ -97,8 +98,7 @@ class _Batched:
         while True:
             batches = pixels.tensor_split(-(-len(pixels) // self.batch_size))
             try:
-                with without_tf32():
-                    return torch.cat([self.run(batch) for batch in batches])
+                return torch.cat([self.run(batch) for batch in batches])
             except torch.OutOfMemoryError as error:
                 if len(batches[0]) == 1:
                     raise UserError(_NO_MEMORY.format(pixels.device)) from error

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from faceaudit.errors import UserError
 from faceaudit.models.architectures.iresnet import IResNet
-from faceaudit.models.base import FaceModel, Precision, Runner, agree, run_with_hook
+from faceaudit.models.base import FaceModel, Precision, Runner, agree, autocast, run_with_hook
 from faceaudit.models.inference.folding import fold_batch_norm
 from faceaudit.models.inference.winograd import suits_winograd, with_winograd
 
@@ -99,10 +99,8 @@ def _laid_out(model: FaceModel, layout: torch.memory_format, dtype: torch.dtype 
 
 
 def _runner(model: FaceModel, device: torch.device, precision: Precision, layout: torch.memory_format) -> Runner:
-    dtype = getattr(torch, precision)
-
     def run(pixels: Tensor) -> Tensor:
-        with torch.autocast(device.type, dtype, enabled=precision != "float32"):
+        with autocast(device, precision):
             return model(pixels.contiguous(memory_format=layout)).float()
 
     return run

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import as_rows, without_tf32
+from faceaudit.models.base import as_rows
 from faceaudit.models.onnx import graph as onnx_graph
 from faceaudit.models.onnx.operators import OPERATORS
 from faceaudit.telemetry import switch_off_telemetry
@@ -41,8 +41,9 @@ class OpenVino:
         import openvino
 
         core, threads = openvino.Core(), torch.get_num_threads()
+        self.fixed = onnx_graph.fixed_batch(graph)
         model = core.read_model(graph.SerializeToString())
-        model.reshape([onnx_graph.fixed_batch(graph) or -1, *shape])
+        model.reshape([self.fixed or -1, *shape])
         settings = {
             "INFERENCE_PRECISION_HINT": {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}[precision],
             "INFERENCE_NUM_THREADS": threads,
@@ -52,7 +53,6 @@ class OpenVino:
         }
         compiled = core.compile_model(model, "CPU", settings)
         self.requests = [compiled.create_infer_request() for _ in range(2 * threads)]  # One runs, and one waits.
-        self.fixed = onnx_graph.fixed_batch(graph)
         self.batch = max(1, 3 * _REQUEST_PIXELS // shape.numel())
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -124,13 +124,15 @@ class OnnxRuntime:
 
 
 class Torch:
-    """Runs a graph's nodes one by one, once ONNX Runtime has folded its constants and batch norms."""
+    """An interpreter of the nodes that ONNX Runtime leaves after folding constants and batch norms.
+
+    One instance serves every precision: the caller's autocast sets it, and `precision` is ignored.
+    """
 
     def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
         folded = _folded(graph).graph
         if unknown := {node.op_type for node in folded.node} - OPERATORS.keys():
             raise RuntimeError(f"no torch form of {', '.join(sorted(unknown))}")
-        self.precision = precision
         self.input, self.output = folded.input[0].name, folded.output[0].name
         self.constants: dict[str, Any] = {"": None}  # The name of an optional input that is left out.
         for stored in folded.initializer:
@@ -145,16 +147,12 @@ class Torch:
 
     def __call__(self, x: Tensor) -> Tensor:
         values = self.constants | {self.input: _channels_last(x)}
-        halved = torch.autocast(x.device.type, getattr(torch, self.precision), enabled=self.precision != "float32")
         try:
-            with halved, without_tf32():
-                for node, attributes in self.nodes:
-                    values[node.output[0]] = OPERATORS[node.op_type](
-                        *(values[name] for name in node.input), **attributes
-                    )
-                    for name in set(node.input):
-                        if self.last_user.get(name) == node.output[0]:
-                            del values[name]
+            for node, attributes in self.nodes:
+                values[node.output[0]] = OPERATORS[node.op_type](*(values[name] for name in node.input), **attributes)
+                for name in set(node.input):
+                    if self.last_user.get(name) == node.output[0]:
+                        del values[name]
             return _as_rows(values[self.output], len(x))
         except (TypeError, ValueError, LookupError) as error:
             raise RuntimeError(f"no torch form of its {node.op_type}: {error}") from error
