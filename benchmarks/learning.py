@@ -21,8 +21,8 @@ from benchmarks.plain_training import Images, plain_copy, plain_steps
 from benchmarks.training import our_steps
 from faceaudit.models.base import as_batch
 from faceaudit.models.catalogue import resolve
-from faceaudit.models.classifier import build_classifier
 from faceaudit.models.inference.runtime import choose_device
+from faceaudit.models.load import build_classifier
 from faceaudit.training.losses import ClassifierLoss
 from faceaudit.training.settings import LossWeights, Schedule
 

@@ -24,9 +24,8 @@ from benchmarks.frozen_training import instructblip
 from benchmarks.harness import Comparison, timed
 from benchmarks.plain_training import SEED, ElasticArcFace, Images, plain_copy, plain_steps, write_images
 from faceaudit.models.catalogue import resolve
-from faceaudit.models.classifier import build_classifier
 from faceaudit.models.inference.allocator import keeping_freed_memory
-from faceaudit.models.load import load_model
+from faceaudit.models.load import build_classifier, load_model
 from faceaudit.models.spec import ModelSpec
 from faceaudit.training import distributed
 from faceaudit.training.batches import Examples

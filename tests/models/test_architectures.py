@@ -8,8 +8,7 @@ from torch.nn import functional
 from faceaudit.models.architectures.lbfc import LocalResponseNorm, Stage
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import GENDERS, resolve
-from faceaudit.models.classifier import build_classifier
-from faceaudit.models.load import load_model
+from faceaudit.models.load import build_classifier, load_model
 from faceaudit.models.options import LeviHassnerOptions
 from tests.checkpoints import FAIRFACE_OPTIONS, IRESNET_OPTIONS, VIT_FACE_OPTIONS
 

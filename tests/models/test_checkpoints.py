@@ -10,8 +10,7 @@ from torch.nn import functional
 from faceaudit.errors import UserError
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import resolve
-from faceaudit.models.classifier import build_classifier
-from faceaudit.models.load import load_model
+from faceaudit.models.load import build_classifier, load_model
 from tests import checkpoints
 from tests.checkpoints import FAIRFACE_OPTIONS, IRESNET_OPTIONS, VIT_FACE_OPTIONS
 

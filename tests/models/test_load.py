@@ -9,9 +9,8 @@ from safetensors.torch import load_file, save_file
 from faceaudit.errors import UserError
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import GENDERS, known_classes, resolve
-from faceaudit.models.classifier import build_classifier
 from faceaudit.models.description import read_description
-from faceaudit.models.load import load_model, load_trained, save_model
+from faceaudit.models.load import build_classifier, load_model, load_trained, save_model
 from faceaudit.telemetry import switch_off_telemetry
 from tests import checkpoints
 from tests.checkpoints import FAIRFACE_OPTIONS, IRESNET_OPTIONS, VIT_FACE_OPTIONS

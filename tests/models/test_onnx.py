@@ -14,9 +14,8 @@ from onnx import parser
 from faceaudit.errors import UserError
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import GENDERS, resolve
-from faceaudit.models.classifier import build_classifier
 from faceaudit.models.inference.runtime import prepare
-from faceaudit.models.load import load_model
+from faceaudit.models.load import build_classifier, load_model
 from faceaudit.models.onnx import network as onnx_network
 from faceaudit.models.onnx.engines import OnnxRuntime, OpenVino
 from faceaudit.models.onnx.graph import onnx_input_size, read_onnx, with_free_batch

@@ -7,12 +7,11 @@ from torch import nn
 from faceaudit.errors import UserError
 from faceaudit.models.base import FaceModel, as_batch, probe_images
 from faceaudit.models.catalogue import GENDERS, resolve
-from faceaudit.models.classifier import build_classifier
 from faceaudit.models.inference import tuning
 from faceaudit.models.inference.folding import fold_batch_norm
 from faceaudit.models.inference.runtime import choose_device, half_precision, prepare
 from faceaudit.models.inference.winograd import WinogradConv2d
-from faceaudit.models.load import load_model
+from faceaudit.models.load import build_classifier, load_model
 from faceaudit.models.spec import Preprocessing
 from tests import checkpoints
 from tests.checkpoints import IRESNET_OPTIONS, VIT_FACE_OPTIONS

@@ -6,8 +6,7 @@ from torch.nn import functional as F
 from faceaudit.errors import UserError
 from faceaudit.models.base import FaceModel, as_batch
 from faceaudit.models.catalogue import resolve
-from faceaudit.models.classifier import build_classifier
-from faceaudit.models.load import load_trained, save_model
+from faceaudit.models.load import build_classifier, load_trained, save_model
 from faceaudit.training import classifier, features
 from faceaudit.training.classifier import train_classifiers
 from faceaudit.training.search import Recipe, best_recipe

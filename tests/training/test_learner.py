@@ -7,7 +7,7 @@ from torch import nn
 
 from faceaudit.models.base import FaceModel
 from faceaudit.models.catalogue import ARCHITECTURES, resolve
-from faceaudit.models.classifier import build_classifier
+from faceaudit.models.load import build_classifier
 from faceaudit.models.spec import ModelSpec
 from faceaudit.training import learner
 from faceaudit.training.batches import Examples, network_input

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from faceaudit.errors import UserError
 from faceaudit.models.base import FaceModel, Network, as_rows, probe_images
 from faceaudit.models.catalogue import GENDERS, checked_options
 from faceaudit.models.spec import ModelSpec, Preprocessing
@@ -75,23 +74,13 @@ class _Stack(nn.Sequential):
         return rows
 
 
-def build_classifier(
-    spec: ModelSpec, classes: Sequence[str], *, frozen: bool, encoder: FaceModel | None = None
-) -> Classifier:
-    """Put a new classifier on the model of `spec`, drawing its weights from torch's global generator.
+def attach_head(encoder: FaceModel, spec: ModelSpec, classes: Sequence[str], *, frozen: bool) -> Classifier:
+    """Return a classifier on `encoder`, the model of `spec`, with new weights from torch's global generator.
 
     ViT-Face and InstructBLIP get two linear layers with a ReLU between them, as in Jaiswal et al.; every other
     architecture gets one. The FairFace ResNet starts from its own gender outputs when the classes are the genders.
-
-    Args:
-        encoder: The model of `spec`, if it is loaded already. Several classifiers can share a frozen one.
+    Several classifiers can share a frozen encoder.
     """
-    from faceaudit.models.load import load_model
-
-    if spec.architecture == "onnx" and not frozen:
-        raise UserError(f"{spec.weights} is an ONNX file, whose weights cannot be trained; freeze the encoder")
-    if encoder is None:
-        encoder = load_model(spec)
     published = None
     if spec.architecture == "fairface_resnet34":
         published = _remove_last_layer(encoder.network)

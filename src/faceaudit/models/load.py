@@ -1,5 +1,6 @@
 """Loading models, and saving those that faceaudit trains."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from safetensors.torch import save
@@ -9,7 +10,7 @@ from faceaudit.errors import UserError
 from faceaudit.files import atomic
 from faceaudit.models.base import FaceModel
 from faceaudit.models.checkpoints import load_weights, read_safetensors
-from faceaudit.models.classifier import Classifier, build_classifier
+from faceaudit.models.classifier import Classifier, attach_head
 from faceaudit.models.description import Description, read_description
 from faceaudit.models.networks import build_network
 from faceaudit.models.spec import ModelSpec
@@ -31,6 +32,13 @@ def load_model(spec: ModelSpec) -> FaceModel:
     else:
         network = build_network(spec)
     return FaceModel(network, spec.preprocessing).eval()
+
+
+def build_classifier(spec: ModelSpec, classes: Sequence[str], *, frozen: bool) -> Classifier:
+    """Load the model of `spec`, and return it with the new layers of `attach_head`."""
+    if spec.architecture == "onnx" and not frozen:
+        raise UserError(f"{spec.weights} is an ONNX file, whose weights cannot be trained; freeze the encoder")
+    return attach_head(load_model(spec), spec, classes, frozen=frozen)
 
 
 def save_model(model: FaceModel | Classifier, spec: ModelSpec, path: Path, metadata: dict[str, str]) -> None:
@@ -66,16 +74,14 @@ def load_trained(path: Path, encoder: FaceModel | None = None) -> FaceModel | Cl
     if description is None:
         raise UserError(f"{path} was not written by faceaudit; name other checkpoints as ARCHITECTURE:CHECKPOINT")
     spec = description.spec
-    if spec.architecture == "trained":
-        encoder = encoder if encoder is not None and not description.holds_encoder else load_model(spec)
-    elif description.holds_encoder:
+    if description.holds_encoder and spec.architecture != "trained":
         encoder = FaceModel(build_network(spec, pretrained=False), spec.preprocessing)
-    elif encoder is None:
+    elif description.holds_encoder or encoder is None:
         encoder = load_model(spec)
 
     model: FaceModel | Classifier = encoder
     if description.classes is not None:
-        model = build_classifier(spec, description.classes, frozen=description.frozen, encoder=encoder)
+        model = attach_head(encoder, spec, description.classes, frozen=description.frozen)
     load_weights(_stored_part(model, description), read_safetensors(path), path)
     return model.eval()
 

@@ -13,7 +13,8 @@ import torch
 from torch import nn
 
 from faceaudit.errors import UserError
-from faceaudit.models.classifier import Classifier, build_classifier
+from faceaudit.models.classifier import Classifier
+from faceaudit.models.load import build_classifier
 from faceaudit.models.spec import ModelSpec
 from faceaudit.training import distributed
 from faceaudit.training.batches import Examples
