@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import FaceModel
+from faceaudit.models.base import FaceModel, Precision, Runner
 from faceaudit.models.classifier import Classifier
-from faceaudit.models.inference.runtime import Precision, Runner, prepare
+from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.load import load_trained
 
 

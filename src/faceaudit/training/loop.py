@@ -30,11 +30,10 @@ class Diverged(UserError):
 
 
 class Fitted(NamedTuple):
-    """The curves, one row an epoch, and the epoch (from 1) whose weights were kept, with its validation scores."""
+    """The curves, one row an epoch, and the epoch (from 1) whose weights were kept, with its validation accuracy."""
 
     curves: pd.DataFrame
     epoch: int
-    validation_loss: float
     validation_accuracy: float
 
 
@@ -72,10 +71,11 @@ def fit(learner: Learner, checkpoint: Checkpoint, *, name: str, seed: int, keep_
                 learner.step(batch, rate, step_seed(seed, progress.step))
                 progress.step += 1
                 reporter.advance()
-                if progress.step % STEPS_BETWEEN_CHECKS == 0:
+                saves = checkpoint.is_due() and progress.step % per_epoch
+                if saves or progress.step % STEPS_BETWEEN_CHECKS == 0:
                     _finite(learner.loss_sum.item(), name, progress.step, rate)
-                if checkpoint.is_due() and progress.step % per_epoch:
-                    _save(learner, checkpoint, progress, name, rate)
+                if saves:
+                    checkpoint.save({"progress": vars(progress), "learner": learner.state_dict()})
                     reporter.say(f"saved step {progress.step} of {steps}")
 
             loss = _finite(learner.loss_sum.item() / per_epoch, name, progress.step, rate)
@@ -91,12 +91,11 @@ def fit(learner: Learner, checkpoint: Checkpoint, *, name: str, seed: int, keep_
             if progress.step == steps:
                 checkpoint.save({"progress": vars(progress)})
             elif checkpoint.is_due():
-                _save(learner, checkpoint, progress, name, rate)
+                checkpoint.save({"progress": vars(progress), "learner": learner.state_dict()})
 
     learner.modules.load_state_dict(progress.kept_weights)
     kept = progress.curves[progress.kept_epoch - 1]
-    curves = pd.DataFrame(progress.curves)
-    return Fitted(curves, progress.kept_epoch, kept["validation_loss"], kept["validation_accuracy"])
+    return Fitted(pd.DataFrame(progress.curves), progress.kept_epoch, kept["validation_accuracy"])
 
 
 def learning_rate(schedule: Schedule, step: int) -> float:
@@ -123,11 +122,6 @@ def _resume(learner: Learner, checkpoint: Checkpoint, name: str, steps: int) -> 
     if distributed.is_main():
         logger.info("%s: resuming from step %d of %d", name, progress.step, steps)
     return progress
-
-
-def _save(learner: Learner, checkpoint: Checkpoint, progress: _Progress, name: str, rate: float) -> None:
-    _finite(learner.loss_sum.item(), name, progress.step, rate)
-    checkpoint.save({"progress": vars(progress), "learner": learner.state_dict()})
 
 
 def _finite(loss: float, name: str, step: int, rate: float) -> float:
