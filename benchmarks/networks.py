@@ -1,6 +1,7 @@
 """Forward passes of iresnet34 and of an ONNX model, beside plain eager PyTorch, ONNX Runtime and OpenCV."""
 
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from pathlib import Path
 
 import cv2
@@ -49,7 +50,7 @@ def iresnet34(device: torch.device) -> Iterator[Comparison]:
         rate(lambda x, batch=batch: torch.cat([model(part) for part in x.split(batch)]), sample)
         for batch in ((128, 512) if on_gpu else (2, 4, 16))
     ]
-    yield from compare("iresnet34", model, pixels, "eager float32", max(baselines, key=speed), IRESNET34_FLOPS)
+    yield from compare("iresnet34", model, pixels, "eager float32", max(baselines, key=itemgetter(1)), IRESNET34_FLOPS)
 
 
 def onnx_loops(path: Path) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
@@ -82,7 +83,7 @@ def sface(path: Path, device: torch.device) -> Iterator[Comparison]:
         name: rate(lambda x, loop=loop: torch.from_numpy(loop(x.numpy())), pixels[:48])
         for name, loop in onnx_loops(path).items()
     }
-    best = max(baselines, key=lambda name: speed(baselines[name]))
+    best = max(baselines, key=lambda name: baselines[name][1])
     model = load_model(resolve("sface", weights=str(path)))
     yield from compare(name_of(path), model, pixels.to(device), best, baselines[best], SFACE_FLOPS)
 
@@ -106,7 +107,3 @@ def rate(network: Callable[[Tensor], Tensor], pixels: Tensor) -> tuple[Tensor, f
     network(pixels).cpu()
     rows, seconds = timed(lambda: network(pixels).cpu())
     return rows, len(pixels) / seconds
-
-
-def speed(result: tuple[Tensor, float]) -> float:
-    return result[1]

@@ -70,6 +70,13 @@ class FaceModel(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return as_rows(self.network(self.normalise(pixels)), pixels.shape[0])
 
+    @torch.no_grad()
+    def count_features(self) -> int:
+        """Return the length of a row. A network that is not built in is put in eval mode and run to find it."""
+        if isinstance(self.network, Network):
+            return self.network.out_features
+        return self.eval()(probe_images(self.preprocessing.size).to(self.mean.device)).shape[1]
+
 
 def with_layers(network: Module, replacements: Mapping[nn.Module, nn.Module]) -> Module:
     """Return a copy of `network` with some layers replaced. It shares the other layers' weights and buffers."""

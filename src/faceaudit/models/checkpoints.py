@@ -34,9 +34,10 @@ class _Ignored:
         pass
 
 
-def load_checkpoint(network: nn.Module, path: Path) -> None:
-    """Load a published checkpoint: a state dict, a Lightning file or safetensors, with or without wrappers."""
+def load_checkpoint(network: nn.Module, path: Path, skip: Collection[str] = ()) -> None:
+    """Load a state dict, a Lightning file or safetensors, wrapped or not, without the layers named in `skip`."""
     weights = unwrap(read_checkpoint(path), network.state_dict())
+    weights = {key: value for key, value in weights.items() if not any(key.startswith(f"{name}.") for name in skip)}
     load_weights(network, network.adapt(weights) if isinstance(network, Network) else weights, path)
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from faceaudit.models.base import FaceModel, Network, as_rows, probe_images
+from faceaudit.models.base import FaceModel, as_rows
 from faceaudit.models.catalogue import GENDERS, checked_options
 from faceaudit.models.spec import ModelSpec, Preprocessing
 
@@ -85,7 +84,7 @@ def attach_head(encoder: FaceModel, spec: ModelSpec, classes: Sequence[str], *, 
     if spec.architecture == "fairface_resnet34":
         published = _remove_last_layer(encoder.network)
 
-    width, neck = _feature_count(encoder), nn.Sequential()
+    width, neck = encoder.count_features(), nn.Sequential()
     if spec.architecture in ("vit_face", "instructblip"):
         width, neck = HIDDEN, nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU())
     head = Head(width, len(classes), checked_options(spec).dropout if spec.architecture == "lbfc" else 0.0)
@@ -102,10 +101,3 @@ def _remove_last_layer(network: Any) -> nn.Linear | None:
         return None
     network.fc, network.out_features = nn.Identity(), last.in_features
     return last
-
-
-def _feature_count(encoder: FaceModel) -> int:
-    if isinstance(encoder.network, Network):
-        return encoder.network.out_features
-    with torch.no_grad():
-        return encoder.eval()(probe_images(encoder.preprocessing.size).to(encoder.mean.device)).shape[1]

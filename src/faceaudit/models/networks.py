@@ -12,7 +12,7 @@ from faceaudit.models.architectures.iresnet import AdaFaceResNet, IResNet
 from faceaudit.models.architectures.lbfc import LeviHassner
 from faceaudit.models.architectures.vit_face import ViTFace
 from faceaudit.models.catalogue import checked_options
-from faceaudit.models.checkpoints import load_checkpoint, load_weights, read_checkpoint, unwrap
+from faceaudit.models.checkpoints import load_checkpoint
 from faceaudit.models.spec import ModelSpec
 from faceaudit.telemetry import switch_off_telemetry
 
@@ -75,12 +75,8 @@ def _from_timm(spec: ModelSpec, pretrained: bool) -> nn.Module:
             f"without a network, name a local copy as timm:{name}:CHECKPOINT"
         ) from error
     if pretrained and spec.weights:
-        weights = unwrap(read_checkpoint(Path(spec.weights)), network.state_dict())
-        if not options["num_classes"]:
-            heads = network.pretrained_cfg.get("classifier") or ()
-            prefixes = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
-            weights = {key: value for key, value in weights.items() if not key.startswith(prefixes)}
-        load_weights(network, weights, Path(spec.weights))
+        heads = () if options["num_classes"] else network.pretrained_cfg.get("classifier") or ()
+        load_checkpoint(network, Path(spec.weights), skip=[heads] if isinstance(heads, str) else heads)
     return network
 
 

@@ -5,14 +5,9 @@ import numpy as np
 _CHUNK = 2048
 
 
-def unit(embeddings: np.ndarray) -> np.ndarray:
-    """Scale each row to length 1. A row of zeros stays zero."""
-    return embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True).clip(min=1e-30)
-
-
 def similarities(embeddings: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The cosine similarity of rows `a` and `b`, pair by pair, in float32."""
-    directions = unit(embeddings)
+    """Return the cosine similarity of rows `a` and `b`, pair by pair, in float32. A row of zeros scores 0."""
+    directions = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True).clip(min=1e-30)
     if len(directions) ** 2 <= 4 * len(a):
         return (directions @ directions.T)[a, b]
     scores = np.empty(len(a), dtype=np.float32)

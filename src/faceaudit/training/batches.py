@@ -6,7 +6,8 @@ run, another loss and another number of processes all see the same batches.
 
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -54,12 +55,10 @@ def stream(store: np.ndarray, rows: np.ndarray, size: int, device: torch.device)
     if len(rows):  # Libraries set themselves up at their first call, which threads must not race to make.
         yield read(0).to(device, non_blocking=True)
     with ThreadPoolExecutor(READERS) as pool:
-        pending: deque[Future[Tensor]] = deque()
-        for start in range(size, len(rows), size):
-            pending.append(pool.submit(read, start))
-            if len(pending) > READ_AHEAD:
-                yield pending.popleft().result().to(device, non_blocking=True)
+        reads = (pool.submit(read, start) for start in range(size, len(rows), size))
+        pending = deque(islice(reads, READ_AHEAD))
         while pending:
+            pending.extend(islice(reads, 1))
             yield pending.popleft().result().to(device, non_blocking=True)
 
 

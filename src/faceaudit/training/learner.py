@@ -103,9 +103,6 @@ class Learner:
         loss, accuracy = (distributed.add_up(sums) / len(self.examples.validation)).tolist()
         return loss, accuracy
 
-    def copy_weights(self) -> dict[str, Tensor]:
-        return {name: value.clone() for name, value in self.modules.state_dict().items()}
-
     def state_dict(self) -> dict[str, Any]:
         return {
             "weights": self.modules.state_dict(),

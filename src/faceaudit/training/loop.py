@@ -64,19 +64,19 @@ def fit(learner: Learner, checkpoint: Checkpoint, *, name: str, seed: int, keep_
     progress = _resume(learner, checkpoint, name, steps)
 
     reporter = _Reporter(name, progress.step, steps)
-    with keeping_freed_memory(learner.device), closing(learner), closing(reporter):
+    with keeping_freed_memory(learner.device), closing(learner), reporter.bar:
         for epoch in range(len(progress.curves), schedule.epochs):
             for batch in examples.epoch(seed, epoch, schedule.batch_size, skip=progress.step - epoch * per_epoch):
                 rate = learning_rate(schedule, progress.step)
                 learner.step(batch, rate, step_seed(seed, progress.step))
                 progress.step += 1
-                reporter.advance()
+                reporter.bar.update()
                 saves = checkpoint.is_due() and progress.step % per_epoch
                 if saves or progress.step % STEPS_BETWEEN_CHECKS == 0:
                     _finite(learner.loss_sum.item(), name, progress.step, rate)
                 if saves:
                     checkpoint.save({"progress": vars(progress), "learner": learner.state_dict()})
-                    reporter.say(f"saved step {progress.step} of {steps}")
+                    reporter.say(progress.step, f"saved step {progress.step} of {steps}")
 
             loss = _finite(learner.loss_sum.item() / per_epoch, name, progress.step, rate)
             learner.loss_sum.zero_()
@@ -84,10 +84,12 @@ def fit(learner: Learner, checkpoint: Checkpoint, *, name: str, seed: int, keep_
             _finite(validation_loss, name, progress.step, rate)
             row = epoch + 1, progress.step, loss, rate, validation_loss, accuracy
             progress.curves.append(dict(zip(CURVES, row, strict=True)))
-            reporter.say(f"epoch {epoch + 1} of {schedule.epochs}, loss {loss:.4f}, validation accuracy {accuracy:.4f}")
+            scores = f"loss {loss:.4f}, validation accuracy {accuracy:.4f}"
+            reporter.say(progress.step, f"epoch {epoch + 1} of {schedule.epochs}, {scores}")
 
             if (max(progress.curves, key=_merit) is progress.curves[-1]) if keep_best else progress.step == steps:
-                progress.kept_epoch, progress.kept_weights = epoch + 1, learner.copy_weights()
+                progress.kept_epoch = epoch + 1
+                progress.kept_weights = {key: value.clone() for key, value in learner.modules.state_dict().items()}
             if progress.step == steps:
                 checkpoint.save({"progress": vars(progress)})
             elif checkpoint.is_due():
@@ -145,20 +147,13 @@ class _Reporter:
     """A progress bar on a terminal; elsewhere, such as in a job's log, lines that give the time left."""
 
     def __init__(self, name: str, done: int, steps: int) -> None:
-        self.name, self.taken, self.to_take = name, 0, steps - done
+        self.name, self.done_before, self.steps = name, done, steps
         self.started = time.monotonic()
         self.bar = tqdm(desc=name, initial=done, total=steps, unit="step", disable=not distributed.is_main() or None)
 
-    def close(self) -> None:
-        self.bar.close()
-
-    def advance(self) -> None:
-        self.taken += 1
-        self.bar.update()
-
-    def say(self, message: str) -> None:
+    def say(self, step: int, message: str) -> None:
         if not self.bar.disable:
             self.bar.set_postfix_str(message)
         elif distributed.is_main():
-            left = (time.monotonic() - self.started) * (self.to_take - self.taken) / self.taken
+            left = (time.monotonic() - self.started) * (self.steps - step) / (step - self.done_before)
             logger.info("%s: %s; %s left", self.name, message, tqdm.format_interval(left))

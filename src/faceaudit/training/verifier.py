@@ -57,9 +57,7 @@ def train_verifier(
     device = distributed.join(device)
     torch.manual_seed(seed)
     model = load_model(spec)
-    with torch.no_grad():
-        dimensions = model(torch.zeros(1, 3, *crops.shape[1:3])).shape[1]
-    criterion = MarginLoss(random_centres(int(identities.max()) + 1, dimensions, seed), margin)
+    criterion = MarginLoss(random_centres(int(identities.max()) + 1, model.count_features(), seed), margin)
     examples = Examples(crops, rows, identities, hold_out(identities, seed), device)
     learner = Learner(model, criterion, examples, schedule, static=is_static(spec))
     settings = digest(spec, schedule, margin, seed, digest_crops(crops, rows), identities)

@@ -34,9 +34,6 @@ class Result:
         return bool(lead and self.error < _ERRORS_LEFT * other.error)
 
 
-_FAILED = Result(-np.inf, np.nan, np.full(1, np.nan))
-
-
 class PairJudge:
     """Judges embeddings by how far genuine and impostor scores lie apart (d'), and by the equal error rate.
 
@@ -58,8 +55,6 @@ class PairJudge:
         self.rows, self._people = faces.index.to_numpy(), faces.to_numpy()
 
     def __call__(self, outputs: np.ndarray, *, reorder: bool) -> Result:
-        if not np.isfinite(outputs).all():
-            return _FAILED
         a, b = np.triu_indices(len(outputs), 1)
         scores, genuine = similarities(outputs, a, b).astype(np.float64), self._people[a] == self._people[b]
         same, other = scores[genuine], scores[~genuine]
@@ -89,8 +84,6 @@ class ClassJudge:
     def __call__(self, outputs: np.ndarray, *, reorder: bool) -> Result:
         from scipy.optimize import linear_sum_assignment
 
-        if not np.isfinite(outputs).all():
-            return _FAILED
         probabilities, labels = np.exp(log_probabilities(outputs)), self._labels[: len(outputs)]
         classes, guesses, sizes = outputs.shape[1], outputs.argmax(axis=1), np.bincount(labels)
         weights, order = len(labels) / np.count_nonzero(sizes) / sizes[labels], np.arange(classes)

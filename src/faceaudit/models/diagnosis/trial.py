@@ -23,6 +23,7 @@ _SCALINGS: dict[str, tuple[Triple, Triple]] = {
     "-0.5..0.5": ((127.5,), (255,)),
 }
 _FINALISTS = 3
+_FAILED = Result(-np.inf, np.nan, np.full(1, np.nan))
 ALMOST_AS_GOOD = 0.97
 
 
@@ -93,7 +94,7 @@ class Trials:
         # These are the pixels that the runner's own preprocessing turns into the wanted input.
         undone = wanted * self._channels(self.scaling.std) + self._channels(self.scaling.mean)
         outputs = self._runner(_in_order(undone, self.scaling)).cpu().numpy()
-        return Trial(scaling, framing, self._judge(outputs, reorder=reorder))
+        return Trial(scaling, framing, self._judge(outputs, reorder=reorder) if np.isfinite(outputs).all() else _FAILED)
 
     def finalists(self) -> list[Trial]:
         """Return the set-ups that do best on a few faces, tried again on the whole sample, best first."""
