@@ -1,4 +1,4 @@
-"""InstructBLIP's six losses for 100 epochs each, beside a loop that runs the frozen encoder in every epoch."""
+"""Time InstructBLIP's six losses, 100 epochs each, against a loop that runs the frozen encoder in every epoch."""
 
 import copy
 from pathlib import Path
@@ -33,7 +33,7 @@ SIZES = {"cpu": (2, 2, 64, 8, 8, 1), "cuda": (39, 12, 4096, 256, 64, 4)}
 
 
 def instructblip(folder: Path, device: torch.device) -> Comparison:
-    """Our time is the whole call, loading and validation included. The baseline's is that of its steps alone."""
+    """Return the comparison. Our time includes loading and validation; the baseline's is that of its steps alone."""
     vision_layers, qformer_layers, training, validation, batch, steps = SIZES[device.type]
     images = write_images(folder, training + validation, 224, 2)
     spec = resolve("instructblip", weights=str(write_checkpoint(folder, vision_layers, qformer_layers, device)))
@@ -70,7 +70,7 @@ def instructblip(folder: Path, device: torch.device) -> Comparison:
 
 
 def write_checkpoint(folder: Path, vision_layers: int, qformer_layers: int, device: torch.device) -> Path:
-    """Random weights at InstructBLIP's published widths, without the language model."""
+    """Write random weights at InstructBLIP's published widths, without the language model, and return `folder`."""
     switch_off_telemetry()
     from transformers import BertTokenizer, InstructBlipConfig, InstructBlipQFormerModel, InstructBlipVisionModel
 

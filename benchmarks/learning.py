@@ -1,4 +1,4 @@
-"""Does our training reach the accuracy of plain eager code? Both train the Levi-Hassner CNN on FairFace's genders.
+"""Compare the accuracy of our training and of plain eager code, with the Levi-Hassner CNN on FairFace's genders.
 
 The faces are the test data's 5,000, at 67 px; the last 1,000 are held out. For each seed, both sides start from the
 same weights and take the same batches. Rounding soon parts them, so their accuracies agree only on average.

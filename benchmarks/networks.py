@@ -1,4 +1,4 @@
-"""Forward passes of iresnet34 and of an ONNX model, beside plain eager PyTorch, ONNX Runtime and OpenCV."""
+"""Time forward passes of iresnet34 and of an ONNX model against eager PyTorch, ONNX Runtime and OpenCV."""
 
 from collections.abc import Callable, Iterator
 from operator import itemgetter
@@ -54,7 +54,7 @@ def iresnet34(device: torch.device) -> Iterator[Comparison]:
 
 
 def onnx_loops(path: Path) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
-    """The usual ways to run an ONNX file whose batch is fixed at 1."""
+    """Return the usual ways to run an ONNX file whose batch is fixed at 1, by name."""
     switch_off_telemetry()
     import onnxruntime
 
@@ -77,7 +77,7 @@ def onnx_loops(path: Path) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
 
 
 def sface(path: Path, device: torch.device) -> Iterator[Comparison]:
-    """The baselines run on the CPU, whatever the device."""
+    """Yield the comparisons for SFace. The baselines run on the CPU, whatever the device."""
     pixels = probe_images(112, 4096 if device.type == "cuda" else 128)
     baselines = {
         name: rate(lambda x, loop=loop: torch.from_numpy(loop(x.numpy())), pixels[:48])

@@ -1,4 +1,4 @@
-"""Training as the papers' upstream code does it: eager float32, default settings, and JPEG files in a DataLoader."""
+"""Train as the papers' upstream code does: eager float32, default settings, and JPEG files in a DataLoader."""
 
 import copy
 import os
@@ -32,7 +32,7 @@ class Images:
 
 
 def write_images(folder: Path, count: int, size: int, classes: int) -> Images:
-    """Generate smooth, slightly noisy images whose colour tells even classes from odd ones."""
+    """Write and return smooth, slightly noisy images whose colour tells even classes from odd ones."""
     folder.mkdir()
     random = np.random.default_rng(SEED)
     labels = random.permutation(max(count, classes))[:count] % classes
@@ -77,7 +77,7 @@ class ElasticArcFace(nn.Module):
 
 
 def plain_copy(network: nn.Module) -> nn.Module:
-    """The same weights, with torch's own local response normalisation where there is any."""
+    """Return a copy with the same weights, and torch's own local response normalisation where there is any."""
     network = copy.deepcopy(network)
     for stage in network.modules():
         if isinstance(stage, Stage) and isinstance(stage.norm, LocalResponseNorm):

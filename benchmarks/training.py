@@ -1,4 +1,4 @@
-"""Training each kind of model, beside plain eager float32 code with a JPEG DataLoader.
+"""Time the training of each kind of model against plain eager float32 code with a JPEG DataLoader.
 
 Both sides start from the same weights and take the same batches. Data loading is timed; warm-up steps, and on a GPU
 the compiling in them, are not, since a real job takes tens of thousands of steps.
@@ -139,7 +139,7 @@ def vit_face(folder: Path, size: Size, device: torch.device) -> Comparison:
 def classifier_runs(
     spec: ModelSpec, weights: LossWeights, images: Images, schedule: Schedule, size: Size, device: torch.device
 ) -> tuple[Run, Run]:
-    """Ours, and the baseline's."""
+    """Return our run and the baseline's, for one classifier."""
     torch.manual_seed(SEED)
     model = build_classifier(spec, ["even", "odd"], frozen=False)
     network, criterion = nn.Sequential(model.encoder, model.neck), ClassifierLoss(model.head, weights, SEED)
@@ -151,7 +151,7 @@ def classifier_runs(
 def our_steps(
     network: nn.Module, criterion: Criterion, images: Images, schedule: Schedule, device: torch.device
 ) -> Generator[Tensor, None, None]:
-    """Take a step for each loss that is asked for."""
+    """Yield the loss of each of faceaudit's training steps, taking a step only when asked."""
     rows = np.arange(len(images.paths))
     examples = Examples(images.crops, rows, images.labels, rows < 0, device)
     learner = Learner(network, criterion, examples, schedule, static=True)
@@ -177,7 +177,7 @@ def measure(epoch: Generator[Tensor, None, None], network: nn.Module, size: Size
 
 
 def compare(work: str, runs: Pairs, flops: float, device: torch.device, checked: Pairs | None = None) -> Comparison:
-    """Only on a CPU do both sides draw the same dropout masks, so only there must the weights move alike."""
+    """Return the comparison. Weight changes must agree only on a CPU, where both sides draw the same dropout masks."""
     checked = checked or runs
     apart = max(np.abs(ours.losses / theirs.losses - 1)[:COMPARED_STEPS].max() for ours, theirs in checked)
     cosine = min(
@@ -196,7 +196,7 @@ def compare(work: str, runs: Pairs, flops: float, device: torch.device, checked:
 
 
 def training_flops(network: nn.Module, size: int) -> float:
-    """Per image: a backward pass costs twice a forward one."""
+    """Return the operations per image of a step, counting the backward pass as two forward passes."""
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 3, size, size))
     return 3 * counter.get_total_flops()

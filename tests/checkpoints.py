@@ -1,4 +1,4 @@
-"""Small checkpoints with random weights, under the names and in the containers in which the real ones are published.
+"""Write small checkpoints with random weights, under the names and in the containers of the published ones.
 
 The names are spelled out here, not taken from faceaudit's modules. Each `*_OPTIONS` builds the matching architecture.
 """
@@ -51,7 +51,7 @@ class RandomWeights(dict):
 
 
 def resnet_weights(adaface, size=112, options=IRESNET_OPTIONS):
-    """The state dict of an iresnet, or of AdaFace's variant."""
+    """Return the state dict of an iresnet, or of AdaFace's variant."""
     weights, inputs = RandomWeights(), options["width"]
     conv, norm, prelu = (f"input_layer.{i}" for i in range(3)) if adaface else ("conv1", "bn1", "prelu")
     weights.layer(conv, inputs, 3, 3, 3)
@@ -81,13 +81,13 @@ def resnet_weights(adaface, size=112, options=IRESNET_OPTIONS):
 
 
 def write_elasticface(path, size=112, options=IRESNET_OPTIONS):
-    """A bare state dict, for `iresnet50` with IRESNET_OPTIONS."""
+    """Write a bare state dict, for `iresnet50` with IRESNET_OPTIONS."""
     torch.save(resnet_weights(False, size, options), path)
     return path
 
 
 def write_adaface(path, size=112, options=IRESNET_OPTIONS):
-    """A Lightning file with a margin head and objects whose classes are not installed, for `ir50`."""
+    """Write a Lightning file with a margin head and objects whose classes are not installed, for `ir50`."""
     name = "pytorch_lightning.callbacks.model_checkpoint"
     module = types.ModuleType(name)
     module.ModelCheckpoint = type("ModelCheckpoint", (), {"__module__": name})
@@ -106,13 +106,13 @@ def write_adaface(path, size=112, options=IRESNET_OPTIONS):
 
 
 def write_cvlface(path, size=112, options=IRESNET_OPTIONS):
-    """AdaFace's layout inside CVLface's two wrappers, as safetensors, for `ir50`."""
+    """Write AdaFace's layout inside CVLface's two wrappers, as safetensors, for `ir50`."""
     save_file({f"model.net.{key}": value for key, value in resnet_weights(True, size, options).items()}, path)
     return path
 
 
 def write_vit_face(path, size=112, options=VIT_FACE_OPTIONS):
-    """A bare state dict with the class matrix, for `vit_face` with VIT_FACE_OPTIONS."""
+    """Write a bare state dict with the class matrix, for `vit_face` with VIT_FACE_OPTIONS."""
     weights, dim = RandomWeights(), options["dim"]
     weights["pos_embedding"] = weights.normal(1, (size // 8) ** 2 + 1, dim)
     weights["cls_token"] = weights.normal(1, 1, dim)
@@ -133,7 +133,7 @@ def write_vit_face(path, size=112, options=VIT_FACE_OPTIONS):
 
 
 def write_fairface_resnet(path, options=FAIRFACE_OPTIONS):
-    """torchvision's ResNet with 18 outputs, in torch's file format of 2019, for `fairface_resnet34`."""
+    """Write torchvision's ResNet with 18 outputs, in torch's file format of 2019, for `fairface_resnet34`."""
     from torchvision.models.resnet import BasicBlock, ResNet
 
     with torch.random.fork_rng(devices=[]):
@@ -144,7 +144,7 @@ def write_fairface_resnet(path, options=FAIRFACE_OPTIONS):
 
 
 def write_tiny_instructblip(folder):
-    """All of InstructBLIP, language model included, in shards and with the Q-Former's tokenizer. It takes 32 px."""
+    """Write all of InstructBLIP, language model included, in shards, with the Q-Former's tokenizer. It takes 32 px."""
     switch_off_telemetry()
     from transformers import BertTokenizer, InstructBlipConfig, InstructBlipForConditionalGeneration
 

@@ -22,7 +22,9 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # The exporter's.
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    monkeypatch.setattr(onnx_network, "_ways", lambda _, ways=onnx_network._ways: ways(torch.device("cuda")))
+    monkeypatch.setattr(
+        onnx_network, "_candidates", lambda _, ways=onnx_network._candidates: ways(torch.device("cuda"))
+    )
 
 
 class Sundry(nn.Module):

@@ -6,7 +6,7 @@ from faceaudit.training.learner import Learner
 
 @pytest.fixture(autouse=True)
 def one_thread():
-    """As in the subprocesses: results are bit-identical only for the same number of threads."""
+    """Use one thread, as the subprocesses do: results are bit-identical only for the same number of threads."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     yield
@@ -15,7 +15,7 @@ def one_thread():
 
 @pytest.fixture
 def steps(monkeypatch):
-    """The batch of every training step that the test takes."""
+    """Record the batch of every training step that the test takes."""
     taken, step = [], Learner.step
 
     def recorded(learner, batch, *rest):

@@ -1,4 +1,4 @@
-"""Small trainings on planted data, to call in a test or to run as `python -m tests.training.jobs FOLDER JOB...`."""
+"""Run small trainings on planted data, from a test or as `python -m tests.training.jobs FOLDER JOB...`."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ UNEVEN = {"batch_size": 15, "epochs": 1, "precision": "float32"}
 
 
 def small_network(dropout=0.0):
-    """No batch norm, so that its gradient does not depend on how a batch is divided."""
+    """Return a network without batch norm, so that its gradient does not depend on how a batch is divided."""
     layers = nn.Conv2d(3, 4, 4, stride=4), nn.Tanh(), nn.Flatten(), nn.Dropout(dropout), nn.Linear(64, 16)
     return nn.Sequential(*layers)
 
@@ -34,13 +34,13 @@ def small_spec(**options):
 
 
 def iresnet_spec():
-    """With batch norm and dropout, and so narrow that it must not train channels-last on a CPU."""
+    """Return a spec with batch norm and dropout, so narrow that it must not train channels-last on a CPU."""
     options = {"width": 4, "blocks": (1, 1, 1, 1), "embedding": 16, "dropout": 0.1}
     return resolve("iresnet18", options=options, size=SIZE)
 
 
 def planted(classes, count, size=SIZE, noise=30):
-    """Crops that are each a class's own coarse pattern plus noise, and their labels."""
+    """Return crops that are each a class's own coarse pattern plus noise, and their labels."""
     random = np.random.default_rng(0)
     patterns = random.uniform(70, 185, (classes, 4, 4, 3)).repeat(size // 4, 1).repeat(size // 4, 2)
     labels = np.arange(count) % classes

@@ -125,7 +125,7 @@ def test_a_search_outlives_trials_that_diverge(tmp_path):
 
 
 def test_a_searched_alpha_is_the_one_that_is_trained_and_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr(classifier, "best_recipe", lambda recipe, *_: recipe.having({"alpha": 0.8}))
+    monkeypatch.setattr(classifier, "best_recipe", lambda recipe, *_: recipe.with_values({"alpha": 0.8}))
     spec = resolve("lbfc", options={"width": 6, "residual": True, "alpha": 0.3}, size=64)
     (result,) = jobs.classifiers(tmp_path, {"CE": LossWeights()}, spec=spec, epochs=1)
     assert result.spec.options["alpha"] == result.chosen["alpha"] == 0.8

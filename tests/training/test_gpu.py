@@ -10,7 +10,7 @@ pytestmark = pytest.mark.gpu
 
 @pytest.fixture
 def replays(monkeypatch):
-    """Every replay of a CUDA graph. Without one, torch has fallen back silently, and a test would show nothing."""
+    """Record every replay of a CUDA graph. If there is none, torch has silently run without graphs."""
     if torch.cuda.get_device_capability() < (8, 0):
         pytest.skip("training is compiled from compute capability 8.0 on")
     torch.compiler.reset()

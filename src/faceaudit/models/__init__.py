@@ -1,1 +1,1 @@
-"""Networks, their checkpoints and their preprocessing."""
+"""Build, load and run face models, with their preprocessing."""

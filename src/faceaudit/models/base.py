@@ -1,4 +1,4 @@
-"""The one model interface."""
+"""Define `FaceModel`, the interface of every model, and the helpers that training and inference share."""
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -24,12 +24,12 @@ class Network(nn.Module):
     out_features: int
 
     def adapt(self, weights: Weights) -> Weights:
-        """Rewrite a checkpoint of the architecture's authors in this module's names and shapes."""
+        """Return the authors' checkpoint of this architecture, converted to this module's names and shapes."""
         return weights
 
 
 class CompiledNetwork(nn.Module):
-    """A network that another engine than torch runs. It has no gradients."""
+    """A network that runs on an engine other than torch's modules. It has no gradients."""
 
     def engine(self, device: torch.device, precision: Precision) -> Runner:
         """Return the network compiled for a device: any number of normalised images to float32 rows."""
@@ -59,7 +59,7 @@ class FaceModel(nn.Module):
         self.register_buffer("std", torch.tensor(preprocessing.std).view(1, 3, 1, 1), persistent=False)
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        """Turn RGB crops into the network's input."""
+        """Return the network's input for RGB crops: in its channel order, less the mean, over the deviation."""
         if self.preprocessing.color == "bgr":
             pixels = pixels.flip(1)
         pixels, mean, std = pixels.to(self.mean.dtype), self.mean, self.std
@@ -104,17 +104,17 @@ def as_rows(output: object, count: int) -> Tensor:
 
 
 def as_batch(crops: Tensor) -> Tensor:
-    """View crops from the store, (batch, size, size, 3), as a model takes them. The result is channels-last."""
+    """Return a channels-last view of stored crops, (batch, size, size, 3), shaped (batch, 3, size, size)."""
     return crops.permute(0, 3, 1, 2)
 
 
 def probe_images(size: int, count: int = 2) -> Tensor:
-    """Return fixed noise in 0..255, (count, 3, size, size), to try a model on. Leaves the global generator alone."""
+    """Return fixed noise in 0..255, (count, 3, size, size), as test input. The global generator is not used."""
     return 255 * torch.rand(count, 3, size, size, generator=torch.Generator().manual_seed(0))
 
 
 def agree(rows: Tensor, expected: Tensor, tolerance: float = 2e-5) -> bool:
-    """Whether each row lies within `tolerance` of the expected one, relative to that one's length."""
+    """Return whether each row lies within `tolerance` of the expected one, relative to that one's length."""
     return rows.shape == expected.shape and bool(
         ((rows - expected).norm(dim=1) <= tolerance * expected.norm(dim=1)).all()
     )
@@ -127,7 +127,7 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """Make float32 on a GPU mean float32."""
+    """Switch off TF32, so that a GPU computes float32 at full precision."""
     before = torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()
     torch.backends.cudnn.allow_tf32 = False
     torch.set_float32_matmul_precision("highest")

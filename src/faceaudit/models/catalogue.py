@@ -1,4 +1,4 @@
-"""From the name of a model to its specification. Imports no torch, so that planning stays quick."""
+"""Resolve a model's name to its specification. Imports no torch, so that planning stays quick."""
 
 import re
 from dataclasses import dataclass
@@ -71,9 +71,9 @@ CATALOGUE = {
 def resolve(
     source: str, *, weights: str | None = None, options: dict[str, Any] | None = None, **preprocessing: Any
 ) -> ModelSpec:
-    """Turn what a user calls a model into its specification.
+    """Return the specification of the model that a user names.
 
-    No file is opened, but for the header of a .safetensors file: a model that faceaudit trained describes itself,
+    No file is opened, except the header of a .safetensors file: a model that faceaudit trained describes itself,
     and has the architecture `trained`.
 
     Args:
@@ -160,13 +160,13 @@ def _split(source: str) -> tuple[str, str | None]:
     if source.endswith(".safetensors") and (not rest or Path(source).is_file()):
         return "trained", source
     near = get_close_matches(head.lower(), [*CATALOGUE, *ARCHITECTURES], n=1)
-    cure = (
+    hint = (
         f"did you mean '{near[0]}'?"
         if near
         else f"give one of {', '.join(CATALOGUE)}; an .onnx file; timm:NAME; module:function; or "
         f"ARCHITECTURE:CHECKPOINT with one of {', '.join(ARCHITECTURES)}"
     )
-    raise UserError(f"unknown model '{source}'; {cure}")
+    raise UserError(f"unknown model '{source}'; {hint}")
 
 
 def _validate(kind: type[AnySettings], values: dict[str, Any], what: str) -> AnySettings:

@@ -1,4 +1,4 @@
-"""Reading checkpoints as they are distributed, without running anything that they name."""
+"""Read published checkpoints without running any code that they name."""
 
 import pickle
 import re
@@ -24,8 +24,8 @@ _BOOKKEEPING = re.compile(
 _WRAPPERS = ("module.", "_orig_mod.", "model.", "net.")
 
 
-class _Ignored:
-    """Takes the place of an object that a checkpoint describes, so that its own class is never imported or called."""
+class _Placeholder:
+    """A placeholder for a pickled object, so that the object's own class is never imported or called."""
 
     def __init__(self, *arguments: Any) -> None:
         pass
@@ -68,7 +68,7 @@ def read_safetensors(path: Path, prefixes: tuple[str, ...] = ("",)) -> Weights:
 
 
 def unwrap(weights: Weights, expected: Collection[str]) -> Weights:
-    """Remove the prefixes of wrapper modules, and the margin head that AdaFace saves beside its `model`."""
+    """Return `weights` without the prefixes of wrapper modules, or the margin head that AdaFace saves too."""
     for prefix in _WRAPPERS:
         inner = {key: value for key, value in weights.items() if prefix != "model." or not key.startswith("head.")}
         if inner and all(key.startswith(prefix) and key not in expected for key in inner):
@@ -102,7 +102,7 @@ def _read_pickle(path: Path) -> Any:
     try:
         names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
         stand_ins: list[Any] = [
-            (OrderedDict if name.lower().endswith("dict") and name != "collections.defaultdict" else _Ignored, name)
+            (OrderedDict if name.lower().endswith("dict") and name != "collections.defaultdict" else _Placeholder, name)
             for name in names
             if _BOOKKEEPING.fullmatch(name)
         ]

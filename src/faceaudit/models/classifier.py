@@ -1,4 +1,4 @@
-"""An attribute classifier on top of any model."""
+"""Build an attribute classifier on top of any model."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -15,7 +15,7 @@ HIDDEN = 256
 
 
 class Head(nn.Linear):
-    """A linear layer with dropout before it, so that the metric losses see the embedding whole."""
+    """A linear layer with dropout before it, so that the metric losses see the embedding without dropout."""
 
     def __init__(self, features: int, classes: int, dropout: float) -> None:
         super().__init__(features, classes)
@@ -63,7 +63,7 @@ class Classifier(nn.Module):
 
 
 class _Stack(nn.Sequential):
-    """A network, and layers on its rows."""
+    """A network, followed by layers that take its output rows."""
 
     def forward(self, input: Tensor) -> Tensor:
         network, *layers = self

@@ -1,4 +1,4 @@
-"""What a model that faceaudit trained says about itself, in the header of its safetensors file. Imports no torch."""
+"""Read and write the safetensors header that describes a model trained by faceaudit. Imports no torch."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ _KEY = "faceaudit"
 
 
 class Description(Settings):
-    """Everything but the weights.
+    """All that is needed to rebuild a trained model, apart from its weights.
 
     Attributes:
         classes: The outputs of a classifier; None for an embedding model.

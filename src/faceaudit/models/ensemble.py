@@ -1,4 +1,4 @@
-"""Several classifiers on one kind of crop, run in one pass over it."""
+"""Run several classifiers in one pass over the same crops."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -22,6 +22,7 @@ class Ensemble:
 
     @classmethod
     def load(cls, paths: Sequence[Path], classes: Sequence[str], device: torch.device) -> "Ensemble":
+        """Return the ensemble of the trained classifiers at `paths`. A frozen encoder is loaded once."""
         members: list[FaceModel | Classifier] = []
         for path in paths:
             members.append(load_trained(path, getattr(members[0], "encoder", None) if members else None))

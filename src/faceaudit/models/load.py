@@ -1,4 +1,4 @@
-"""Loading models, and saving those that faceaudit trains."""
+"""Load models, and save those that faceaudit trains."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,10 +17,10 @@ from faceaudit.models.spec import ModelSpec
 
 
 def load_model(spec: ModelSpec) -> FaceModel:
-    """Load a model on the CPU, in eval mode.
+    """Return the model of `spec`, on the CPU and in eval mode.
 
-    It returns an embedding, but for classifiers, which return logits: a user's own, one that faceaudit trained, and
-    the FairFace ResNet (female, male).
+    Its output is an embedding. Classifiers give logits instead: a user's own, one that faceaudit trained, and the
+    FairFace ResNet (female, male).
     """
     if spec.weights and Path(spec.weights).is_file() and (ours := read_description(Path(spec.weights))):
         if spec.preprocessing.size != (size := ours.spec.preprocessing.size):
@@ -65,7 +65,7 @@ def save_model(model: FaceModel | Classifier, spec: ModelSpec, path: Path, metad
 
 
 def load_trained(path: Path, encoder: FaceModel | None = None) -> FaceModel | Classifier:
-    """Load what `save_model` wrote, in eval mode.
+    """Return the model that `save_model` wrote, in eval mode.
 
     Args:
         encoder: The frozen encoder of a classifier, if it is loaded already. Ignored if the file holds its own.

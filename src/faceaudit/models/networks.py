@@ -1,4 +1,4 @@
-"""From a specification to its network."""
+"""Build the network that a model's specification names."""
 
 import importlib
 import inspect
@@ -18,7 +18,7 @@ from faceaudit.telemetry import switch_off_telemetry
 
 
 def build_network(spec: ModelSpec, *, pretrained: bool = True) -> nn.Module:
-    """Build the network of `spec`. Without `pretrained`, its weights are neither read nor downloaded if avoidable."""
+    """Return the network of `spec`. Without `pretrained`, weights are neither read nor downloaded if avoidable."""
     name, size, options = spec.architecture, spec.preprocessing.size, checked_options(spec)
     network: nn.Module
     if name == "onnx":
@@ -58,7 +58,7 @@ def _required_weights(spec: ModelSpec) -> Path:
 
 
 def _from_timm(spec: ModelSpec, pretrained: bool) -> nn.Module:
-    """A backbone without its classifier, unless the option `num_classes` keeps it."""
+    """Return a timm backbone without its classifier, unless the option `num_classes` keeps it."""
     switch_off_telemetry()
     import timm
 
@@ -81,7 +81,7 @@ def _from_timm(spec: ModelSpec, pretrained: bool) -> nn.Module:
 
 
 def _from_function(spec: ModelSpec) -> nn.Module:
-    """Call the user's `module:function` with the options. The module is installed, or lies in the current folder."""
+    """Return what the user's `module:function` builds. The module is installed, or lies in the current folder."""
     module_name, _, function_name = spec.architecture.partition(":")
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))

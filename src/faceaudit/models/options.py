@@ -1,4 +1,4 @@
-"""The options of the built-in architectures. Imports no torch, so that a study is checked before any job starts."""
+"""Define the built-in architectures' options. Imports no torch, so that a study is checked before any job starts."""
 
 from typing import Literal, Self
 

@@ -1,4 +1,4 @@
-"""From a network's outputs to scores: similarities of pairs, and probabilities of classes."""
+"""Turn a network's outputs into scores: similarities of pairs, and probabilities of classes."""
 
 import numpy as np
 
@@ -18,12 +18,12 @@ def similarities(embeddings: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.nda
 
 
 def are_probabilities(outputs: np.ndarray) -> bool:
-    """Whether every row of class scores (..., classes) is a distribution, as from a model that ends in a softmax."""
+    """Return whether every row of class scores (..., classes) is a distribution, as after a softmax."""
     return bool(outputs.min() >= 0 and np.allclose(outputs.sum(axis=-1), 1, atol=0.02))
 
 
 def log_probabilities(outputs: np.ndarray) -> np.ndarray:
-    """Normalise class scores (..., classes). They are logits, unless every row already is a distribution."""
+    """Return the log-probabilities of class scores (..., classes): logits, unless every row is a distribution."""
     scores = outputs.astype(np.float64)
     if are_probabilities(scores):
         scores = np.log(scores.clip(min=np.finfo(np.float32).tiny))
@@ -31,7 +31,7 @@ def log_probabilities(outputs: np.ndarray) -> np.ndarray:
 
 
 def log_odds(outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The log-odds of each face's label against the other classes, from (faces, models, classes) to (faces, models)."""
+    """Return the log-odds of each face's true class, (faces, models), from class scores (faces, models, classes)."""
     logs = log_probabilities(outputs)
     true = (np.arange(logs.shape[-1]) == labels[:, None])[:, None]
     return np.where(true, logs, 0).sum(axis=-1) - np.logaddexp.reduce(np.where(true, -np.inf, logs), axis=-1)

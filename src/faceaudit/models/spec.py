@@ -1,4 +1,4 @@
-"""How a study names a model and its preprocessing. Imports no torch, so that planning stays quick."""
+"""Define the specification of a model and its preprocessing. Imports no torch, so that planning stays quick."""
 
 from typing import Annotated, Any, Literal
 
@@ -20,7 +20,7 @@ Std = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat], BeforeValida
 
 
 class Preprocessing(Settings):
-    """Everything between a photograph and a network's input.
+    """The steps from a photograph to a network's input.
 
     `mean` and `std` are in 0..255 units and in the network's own channel order, which `color` names.
     """
@@ -34,7 +34,7 @@ class Preprocessing(Settings):
 
 
 class ModelSpec(Settings):
-    """A model that is ready to load.
+    """The specification from which a model is loaded.
 
     Attributes:
         architecture: `onnx`, `timm:NAME`, `module:function`, one of the built-in architectures, or `trained` for

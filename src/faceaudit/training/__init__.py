@@ -1,1 +1,1 @@
-"""One training loop, and the losses of both papers."""
+"""Train verifiers and classifiers in one loop, with the losses of both papers."""

@@ -1,4 +1,4 @@
-"""From the crop store to batches on the device.
+"""Load batches from the crop store onto the device.
 
 Everything random about a batch follows from the seed and the epoch, and is drawn for the total batch. So a resumed
 run, another loss and another number of processes all see the same batches.
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
 
 
 def network_input(inputs: Tensor, layout: torch.memory_format, flips: Tensor | None = None) -> Tensor:
-    """Lay out (batch, size, size, 3) crops for a model, mirroring those marked in `flips`. Features pass unchanged."""
+    """Return crops (batch, size, size, 3) as a model's input, mirrored where `flips` says. Features pass unchanged."""
     if inputs.ndim == 2:
         return inputs
     if flips is not None:
@@ -90,7 +90,7 @@ class Examples:
         return min(wanted, len(self.training))
 
     def steps_per_epoch(self, size: int) -> int:
-        """An epoch drops the examples that do not fill a batch."""
+        """Return the number of full batches. An epoch drops the remaining examples."""
         return len(self.training) // self.batch_size(size)
 
     def epoch(self, seed: int, epoch: int, size: int, skip: int = 0) -> Iterator[Batch]:

@@ -1,4 +1,4 @@
-"""State that lets a killed training go on where it was."""
+"""Save and load the state from which a killed training resumes."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from faceaudit.errors import UserError
 from faceaudit.files import atomic
-from faceaudit.training.distributed import is_main, wait_for_all
+from faceaudit.training.distributed import barrier, is_main
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ SAMPLED_CROPS = 64
 
 
 def digest(*parts: Any) -> str:
-    """A hash of settings, arrays and plain values."""
+    """Return a hash of settings, arrays and plain values."""
 
     def plain(part: Any) -> Any:
         if isinstance(part, BaseModel):
@@ -36,12 +36,12 @@ def digest(*parts: Any) -> str:
 
 
 def digest_crops(crops: np.ndarray, rows: np.ndarray) -> str:
-    """A hash of `rows` and of the pixels in an even sample of them: a whole store would take minutes to read."""
+    """Return a hash of `rows` and of the pixels of an even sample of them. A whole store would take minutes."""
     return digest(rows, crops[rows[:: max(1, len(rows) // SAMPLED_CROPS)]])
 
 
 class Checkpoint:
-    """One file of state, which is only ever given back to the settings that wrote it.
+    """A file of training state, which loads only under the settings that wrote it.
 
     Args:
         settings: The `digest` of everything that the state depends on.
@@ -55,7 +55,7 @@ class Checkpoint:
     def load(self) -> Any | None:
         """Return the saved state, if there is one. All processes must call this together."""
         saved = torch.load(self.path, map_location="cpu", weights_only=True) if self.path.exists() else None
-        wait_for_all()
+        barrier()
         if saved is None:
             return None
         if saved["settings"] != self.settings:
@@ -67,7 +67,7 @@ class Checkpoint:
         return is_main() and time.monotonic() - self.saved_at >= self.interval
 
     def save(self, state: Any) -> None:
-        """Replace the saved state in one move. Only the main process writes."""
+        """Replace the saved state atomically. Only the main process writes."""
         if is_main():
             with atomic(self.path) as scratch, scratch.open("wb") as file:
                 torch.save({"settings": self.settings, "state": state}, file)

@@ -1,4 +1,4 @@
-"""Training attribute classifiers: one architecture, with each of several losses."""
+"""Train attribute classifiers of one architecture, one for each of several losses."""
 
 import copy
 import logging
@@ -102,7 +102,7 @@ def train_classifiers(
 
 @dataclass(frozen=True)
 class _Trainer:
-    """What all losses and trials have in common."""
+    """The starting model, the data and the state folder that all losses and search trials share."""
 
     spec: ModelSpec
     start: Classifier
@@ -124,7 +124,7 @@ class _Trainer:
         return model.eval(), fitted
 
     def score(self, name: str, recipe: Recipe) -> float:
-        """A trial's validation accuracy, or zero if it diverges. Only that figure stays on disk."""
+        """Return a trial's validation accuracy, or zero if it diverges. Only that figure stays on disk."""
         record, checkpoint = self.checkpoint("score", recipe), self.checkpoint("trial", recipe)
         accuracy = record.load()
         if accuracy is None:

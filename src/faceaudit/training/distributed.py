@@ -1,4 +1,4 @@
-"""Several processes under torchrun. Without it there is one process, and everything here does nothing."""
+"""Train in several processes under torchrun. With a single process, nothing is exchanged."""
 
 import atexit
 import os
@@ -12,17 +12,17 @@ from faceaudit.errors import UserError
 
 
 def world_size() -> int:
-    """The number of processes that train together."""
+    """Return the number of processes that train together."""
     return int(os.environ.get("WORLD_SIZE", "1"))
 
 
 def rank() -> int:
-    """This process's number among them."""
+    """Return this process's number, from 0."""
     return int(os.environ["RANK"]) if world_size() > 1 else 0
 
 
 def is_main() -> bool:
-    """Whether this is the one process that writes files and reports progress."""
+    """Return whether this is the one process that writes files and reports progress."""
     return rank() == 0
 
 
@@ -44,24 +44,24 @@ def join(device: torch.device | str) -> torch.device:
 
 
 def share(total: int) -> slice:
-    """This process's part of `total` items. The parts differ in length by one at most."""
+    """Return this process's slice of `total` items. The slices differ in length by one at most."""
     return slice(total * rank() // world_size(), total * (rank() + 1) // world_size())
 
 
-def wait_for_all() -> None:
-    """Return when every process has come this far."""
+def barrier() -> None:
+    """Wait until every process has reached this call."""
     if world_size() > 1:
         dist.barrier()
 
 
-def add_up(values: Tensor) -> Tensor:
-    """Sum `values` over the processes, in place."""
+def all_reduce_sum(values: Tensor) -> Tensor:
+    """Sum `values` over the processes in place, and return them."""
     if world_size() > 1:
         dist.all_reduce(values)
     return values
 
 
-def copy_main_buffers(network: nn.Module) -> None:
+def broadcast_buffers(network: nn.Module) -> None:
     """Give every process the main one's batch-norm statistics."""
     if world_size() > 1:
         for buffer in network.buffers():
@@ -69,27 +69,27 @@ def copy_main_buffers(network: nn.Module) -> None:
 
 
 def replicate(network: nn.Module) -> nn.Module:
-    """Wrap `network` so that its gradients are averaged over the processes."""
+    """Return `network`, wrapped so that its gradients are averaged over the processes."""
     if world_size() > 1 and any(parameter.requires_grad for parameter in network.parameters()):
         return nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
     return network
 
 
-def total_batch(embeddings: Tensor, total: int) -> Tensor:
-    """Join every process's `embeddings` into the (total, D) of the whole batch, differentiably.
+def gather_batch(embeddings: Tensor, total: int) -> Tensor:
+    """Return the embeddings of the total batch, (total, D), gathered from all processes with their gradients.
 
     Each process then computes the very same loss, so a triplet may span processes, and the loss's own parameters
     need no exchange of gradients.
     """
-    return _TotalBatch.apply(embeddings, total) if world_size() > 1 else embeddings
+    return _GatherBatch.apply(embeddings, total) if world_size() > 1 else embeddings
 
 
-class _TotalBatch(torch.autograd.Function):
+class _GatherBatch(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, embeddings: Tensor, total: int) -> Tensor:
         whole = embeddings.new_zeros(total, embeddings.shape[1])
         whole[share(total)] = embeddings
-        return add_up(whole)
+        return all_reduce_sum(whole)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:

@@ -1,4 +1,4 @@
-"""The one pass of a frozen encoder."""
+"""Run a frozen encoder once over the training images, and cache its features."""
 
 import logging
 from pathlib import Path
@@ -40,5 +40,5 @@ def encode(
             for path, pixels in tqdm(parts, "features", len(missing), disable=not distributed.is_main() or None):
                 with atomic(path) as scratch:
                     np.save(scratch, run(as_batch(pixels)).cpu().numpy())
-    distributed.wait_for_all()
+    distributed.barrier()
     return np.concatenate([np.load(path) for path in shards])

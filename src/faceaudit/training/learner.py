@@ -1,4 +1,4 @@
-"""A network, its loss and its optimiser: one step, and one pass over the validation examples."""
+"""Take the training steps and validation passes of a network, with its loss and its optimiser."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,11 +17,11 @@ from faceaudit.training.losses import Criterion
 from faceaudit.training.settings import Schedule
 
 # torch.compile costs about a minute, and saves roughly a third of a step.
-IMAGES_THAT_REPAY_COMPILING = 1_000_000
+MIN_IMAGES_TO_COMPILE = 1_000_000
 
 
 def is_static(spec: ModelSpec) -> bool:
-    """Whether the network's code is faceaudit's, which runs the same kernels in every step. Anyone else's may not.
+    """Return whether the network is faceaudit's own code, which is known to run the same kernels in every step.
 
     InstructBLIP runs the code of transformers, and a `trained` file may hold any architecture.
     """
@@ -38,7 +38,7 @@ def training_precision(schedule: Schedule, device: torch.device) -> Precision:
 
 
 class Learner:
-    """Trains `network` and `criterion` in place, on the device of `examples`. A step never waits for the device.
+    """A trainer of `network` and `criterion`, in place, on the device of `examples`. A step never syncs with it.
 
     Args:
         network: From pixels, or a frozen encoder's features, to embeddings.
@@ -67,7 +67,7 @@ class Learner:
                 self.embed = _compile(self.embed)
 
     def step(self, batch: Batch, rate: float, seed: int) -> None:
-        """Learn from `batch`, and add its loss to `loss_sum`. `seed` decides the dropout."""
+        """Take one optimiser step on `batch`, and add its loss to `loss_sum`. `seed` decides the dropout."""
         self.optimizer.param_groups[0]["lr"] = rate
         self.optimizer.zero_grad()
         self._seed_dropout(seed + distributed.rank())
@@ -77,7 +77,7 @@ class Learner:
         if distributed.world_size() > 1:
             # Every process computes the loss of the total batch, so dropout within the loss must be the same in all.
             self._seed_dropout(seed + distributed.world_size())
-        loss = self.criterion(distributed.total_batch(embeddings.float(), len(batch.labels)), batch)
+        loss = self.criterion(distributed.gather_batch(embeddings.float(), len(batch.labels)), batch)
         self.scaler.scale(loss).backward()
         if self.schedule.clip_norm:
             self.scaler.unscale_(self.optimizer)
@@ -89,7 +89,7 @@ class Learner:
     @torch.no_grad()
     def validate(self) -> tuple[float, float]:
         """Return the plain cross-entropy and the accuracy on the validation examples."""
-        distributed.copy_main_buffers(self.network)
+        distributed.broadcast_buffers(self.network)
         self.modules.eval()
         sums = torch.zeros(2, dtype=torch.float64, device=self.device)
         size = 4096 if self.examples.are_features else self.schedule.batch_size
@@ -100,7 +100,7 @@ class Learner:
             sums[0] += F.cross_entropy(logits, labels, reduction="sum")
             sums[1] += (logits.argmax(1) == labels).sum()
         self.modules.train()
-        loss, accuracy = (distributed.add_up(sums) / len(self.examples.validation)).tolist()
+        loss, accuracy = (distributed.all_reduce_sum(sums) / len(self.examples.validation)).tolist()
         return loss, accuracy
 
     def state_dict(self) -> dict[str, Any]:
@@ -112,7 +112,7 @@ class Learner:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Take over a state, which may come from another kind of device."""
+        """Restore a state, which may come from another kind of device."""
         self.modules.load_state_dict(state["weights"])
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["moments"]})
         # A fused optimiser pairs a weight with its moments by their order in memory.
@@ -141,7 +141,7 @@ class Learner:
         if self.schedule.compile is not None:
             return self.schedule.compile
         steps = self.schedule.epochs * self.examples.steps_per_epoch(self.schedule.batch_size)
-        return static and steps * self.schedule.batch_size >= IMAGES_THAT_REPAY_COMPILING
+        return static and steps * self.schedule.batch_size >= MIN_IMAGES_TO_COMPILE
 
 
 def _compile(network: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
@@ -164,7 +164,7 @@ def _compile(network: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
 
 
 def _layout(network: nn.Module, device: torch.device) -> torch.memory_format:
-    """Channels-last, which is faster, wherever it is safe.
+    """Return the memory format to train in: channels-last, which is faster, wherever it is safe.
 
     On a CPU, torch 2.14 corrupts memory in the channels-last weight gradient of a strided 1x1 convolution that has
     fewer input channels than a vector register holds.

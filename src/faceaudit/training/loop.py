@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""Run the training loop, with validation, checkpoints and progress reports."""
 
 import logging
 import math
@@ -26,7 +26,7 @@ CURVES = ["epoch", "step", "loss", "learning_rate", "validation_loss", "validati
 
 
 class Diverged(UserError):
-    """The loss is no longer a finite number."""
+    """The error that the loss is no longer finite."""
 
 
 class Fitted(NamedTuple):
@@ -46,7 +46,7 @@ class _Progress:
 
 
 def fit(learner: Learner, checkpoint: Checkpoint, *, name: str, seed: int, keep_best: bool) -> Fitted:
-    """Train to the end of the learner's schedule, going on from `checkpoint` if that holds an earlier attempt.
+    """Train to the end of the schedule, resuming from `checkpoint`, and return the curves and the kept epoch.
 
     The learner's modules end on the CPU, in eval mode.
 
@@ -73,21 +73,25 @@ def fit(learner: Learner, checkpoint: Checkpoint, *, name: str, seed: int, keep_
                 reporter.bar.update()
                 saves = checkpoint.is_due() and progress.step % per_epoch
                 if saves or progress.step % STEPS_BETWEEN_CHECKS == 0:
-                    _finite(learner.loss_sum.item(), name, progress.step, rate)
+                    _require_finite(learner.loss_sum.item(), name, progress.step, rate)
                 if saves:
                     checkpoint.save({"progress": vars(progress), "learner": learner.state_dict()})
                     reporter.say(progress.step, f"saved step {progress.step} of {steps}")
 
-            loss = _finite(learner.loss_sum.item() / per_epoch, name, progress.step, rate)
+            loss = _require_finite(learner.loss_sum.item() / per_epoch, name, progress.step, rate)
             learner.loss_sum.zero_()
             validation_loss, accuracy = learner.validate()
-            _finite(validation_loss, name, progress.step, rate)
+            _require_finite(validation_loss, name, progress.step, rate)
             row = epoch + 1, progress.step, loss, rate, validation_loss, accuracy
             progress.curves.append(dict(zip(CURVES, row, strict=True)))
             scores = f"loss {loss:.4f}, validation accuracy {accuracy:.4f}"
             reporter.say(progress.step, f"epoch {epoch + 1} of {schedule.epochs}, {scores}")
 
-            if (max(progress.curves, key=_merit) is progress.curves[-1]) if keep_best else progress.step == steps:
+            if (
+                (max(progress.curves, key=_validation_score) is progress.curves[-1])
+                if keep_best
+                else progress.step == steps
+            ):
                 progress.kept_epoch = epoch + 1
                 progress.kept_weights = {key: value.clone() for key, value in learner.modules.state_dict().items()}
             if progress.step == steps:
@@ -101,16 +105,16 @@ def fit(learner: Learner, checkpoint: Checkpoint, *, name: str, seed: int, keep_
 
 
 def learning_rate(schedule: Schedule, step: int) -> float:
-    """The rate once `step` steps have been taken."""
+    """Return the learning rate after `step` steps."""
     return schedule.learning_rate / 10 ** sum(step >= drop for drop in schedule.drops)
 
 
 def step_seed(seed: int, step: int) -> int:
-    """A seed for each step means that no generator's state has to be saved."""
+    """Return the seed of one step, so that no generator's state has to be saved."""
     return int(np.random.SeedSequence(seed, spawn_key=(step,)).generate_state(1)[0])
 
 
-def _merit(epoch: dict[str, float]) -> tuple[float, float]:
+def _validation_score(epoch: dict[str, float]) -> tuple[float, float]:
     return epoch["validation_accuracy"], -epoch["validation_loss"]
 
 
@@ -126,7 +130,7 @@ def _resume(learner: Learner, checkpoint: Checkpoint, name: str, steps: int) -> 
     return progress
 
 
-def _finite(loss: float, name: str, step: int, rate: float) -> float:
+def _require_finite(loss: float, name: str, step: int, rate: float) -> float:
     if not math.isfinite(loss):
         raise Diverged(
             f"{name}: the loss became {loss} by step {step}; lower learning_rate (now {rate:g}), "

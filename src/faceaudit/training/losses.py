@@ -1,4 +1,4 @@
-"""The losses of both papers. All of them take float32 embeddings of the total batch."""
+"""Compute the losses of both papers. All of them take float32 embeddings of the total batch."""
 
 import math
 from typing import Literal
@@ -18,7 +18,7 @@ COSFACE = Margin(kind="cos", scale=64.0, margin=0.35, std=0.0)
 def margin_logits(
     cosines: Tensor, labels: Tensor, margins: Tensor, *, kind: Literal["arc", "cos"], scale: float, monotonic: bool
 ) -> Tensor:
-    """Scale cosines into logits, after making each example's own class harder to reach.
+    """Return scaled cosines as logits, with a margin applied to each example's own class.
 
     `arc` adds the margin to the angle (Deng et al. 2019); `cos` takes it from the cosine (Wang et al. 2018).
 
@@ -45,7 +45,7 @@ def margin_logits(
 
 
 def draw_triplets(labels: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Choose for each example, with equal chances, another of its class and one of another class.
+    """Draw for each example, uniformly, a positive from its own class and a negative from another.
 
     Args:
         labels: (batch,) class numbers.
@@ -64,7 +64,7 @@ def draw_triplets(labels: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor, Tens
 
 
 def triplet_loss(embeddings: Tensor, positives: Tensor, negatives: Tensor, usable: Tensor) -> Tensor:
-    """The mean triplet loss of Schroff et al. (2015): squared distances between unit embeddings, margin 0.2."""
+    """Return the mean triplet loss (Schroff et al. 2015): squared distances between unit embeddings, margin 0.2."""
     unit = F.normalize(embeddings)
     to_positive = (unit - unit.index_select(0, positives)).square().sum(1)
     to_negative = (unit - unit.index_select(0, negatives)).square().sum(1)
@@ -72,14 +72,14 @@ def triplet_loss(embeddings: Tensor, positives: Tensor, negatives: Tensor, usabl
 
 
 class Criterion(nn.Module):
-    """What the loop minimises. Calling it with (batch, D) embeddings and their `Batch` gives the loss."""
+    """A training loss. Calling it with (batch, D) embeddings and their `Batch` gives the value to minimise."""
 
     def logits(self, embeddings: Tensor) -> Tensor:
-        """(batch, classes) scores with no margin and nothing random, for validation."""
+        """Return (batch, classes) scores with no margin and nothing random, for validation."""
         raise NotImplementedError
 
     def model_parameters(self) -> list[nn.Parameter]:
-        """Those of its parameters that belong to the finished model."""
+        """Return those of the loss's parameters that belong to the finished model."""
         return []
 
 
@@ -116,7 +116,7 @@ class MarginLoss(Criterion):
 
 
 def random_centres(classes: int, dimensions: int, seed: int) -> Tensor:
-    """(classes, dimensions) starting centres, normal with ElasticFace's standard deviation of 0.01."""
+    """Return initial class centres, (classes, dimensions), normal with ElasticFace's standard deviation of 0.01."""
     return 0.01 * torch.randn(classes, dimensions, generator=torch.Generator().manual_seed(seed))
 
 

@@ -1,4 +1,4 @@
-"""Choosing loss weights, alpha and the learning rate with Optuna (Akiba et al. 2019)."""
+"""Search for loss weights, alpha and the learning rate with Optuna (Akiba et al. 2019)."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,19 +10,19 @@ RANDOM_TRIALS = 5
 
 
 class Recipe(NamedTuple):
-    """Everything about one classifier that a search may change."""
+    """The settings of one classifier that a search may change."""
 
     spec: ModelSpec
     schedule: Schedule
     weights: LossWeights
 
     def values(self) -> dict[str, float]:
-        """The searchable settings by name. Only a model with a weighted residual has an `alpha`."""
+        """Return the searchable settings by name. Only a model with a weighted residual has an `alpha`."""
         alpha = {} if self.spec.options.get("alpha") is None else {"alpha": self.spec.options["alpha"]}
         return {"learning_rate": self.schedule.learning_rate, **self.weights.model_dump(), **alpha}
 
-    def having(self, values: dict[str, float]) -> "Recipe":
-        """A copy with some of `values()` replaced."""
+    def with_values(self, values: dict[str, float]) -> "Recipe":
+        """Return a copy with some of `values()` replaced."""
 
         def among(*names: str) -> dict[str, float]:
             return {name: values[name] for name in names if name in values}
@@ -35,7 +35,7 @@ class Recipe(NamedTuple):
 
 
 def search_ranges(recipe: Recipe, search: Search) -> dict[str, tuple[float, float]]:
-    """The lowest and highest value of each setting to be searched. A loss whose weight is zero stays out."""
+    """Return the lowest and highest value of each setting to be searched. A loss whose weight is zero stays out."""
     ranges: dict[str, tuple[float, float]] = {}
     for name, given in recipe.values().items():
         if name == "learning_rate" and name in search.over:
@@ -61,11 +61,11 @@ def best_recipe(recipe: Recipe, search: Search, score: Callable[[Recipe], float]
 
     def objective(trial: optuna.Trial) -> float:
         values = {name: trial.suggest_float(name, *ends, log=name == "learning_rate") for name, ends in ranges.items()}
-        return score(short.having(values))
+        return score(short.with_values(values))
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     study.enqueue_trial({name: recipe.values()[name] for name in ranges})
     study.optimize(objective, n_trials=search.trials)
-    return recipe.having(study.best_params)
+    return recipe.with_values(study.best_params)

@@ -1,4 +1,4 @@
-"""The recipes of both papers. Imports no torch, so that planning stays quick."""
+"""Define the training settings of both papers. Imports no torch, so that planning stays quick."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ from faceaudit.settings import Settings
 
 
 class Schedule(Settings):
-    """How the loop optimises.
+    """The settings of the optimiser and the training loop.
 
     Attributes:
         batch_size: The total over all GPUs.
@@ -18,7 +18,7 @@ class Schedule(Settings):
         flip: Mirror each training image with probability one half. A frozen encoder sees no mirror images.
         precision: Of the network's arithmetic; weights and losses are always float32. `auto` takes a 16-bit type
             where the device has one natively.
-        compile: Whether to use torch.compile and CUDA graphs on a GPU. Unset, they are used where they repay.
+        compile: Whether to use torch.compile and CUDA graphs on a GPU. Unset, they are used where they pay off.
     """
 
     optimizer: Literal["sgd", "adamw"] = "sgd"
@@ -57,7 +57,7 @@ class LossWeights(Settings):
 
 
 class Search(Settings):
-    """An Optuna search on validation data. No trials, no search."""
+    """An Optuna search on validation data. With zero trials, nothing is searched."""
 
     trials: NonNegativeInt = 0
     epochs: PositiveInt = 10

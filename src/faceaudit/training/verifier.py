@@ -1,4 +1,4 @@
-"""Training a verification model with ElasticFace."""
+"""Train a verification model with ElasticFace."""
 
 from pathlib import Path
 
@@ -66,7 +66,7 @@ def train_verifier(
 
 
 def hold_out(identities: np.ndarray, seed: int) -> np.ndarray:
-    """Mark 2% of the images, and 5,000 at most, for validation. Every person keeps an image to train on."""
+    """Return a mask of 2% of the images, 5,000 at most, for validation. Every person keeps an image to train on."""
     order = np.random.default_rng(seed).permutation(len(identities))
     _, first_of_each = np.unique(identities[order], return_index=True)
     count = min(int(np.ceil(HELD_OUT_SHARE * len(identities))), MOST_HELD_OUT)

@@ -1,4 +1,4 @@
-"""The ResNet-34 of Karkkainen and Joo (FairFace, 2021), cut down to its gender outputs."""
+"""Define the ResNet-34 of Karkkainen and Joo (FairFace, 2021), cut down to its gender outputs."""
 
 from torchvision.models.resnet import BasicBlock, ResNet
 
@@ -10,7 +10,7 @@ _FEMALE, _MALE = 8, 7
 
 
 class FairFaceResNet(ResNet, Network):
-    """It returns two logits, female and male. A checkpoint's rows for race and age are dropped as it loads."""
+    """A ResNet with two logits, female and male. A checkpoint's rows for race and age are dropped as it loads."""
 
     def __init__(self, options: FairFaceOptions) -> None:
         super().__init__(BasicBlock, list(options.blocks), num_classes=2)

@@ -1,4 +1,4 @@
-"""The vision encoder and Q-Former of InstructBLIP (Dai et al., 2023), without its language model."""
+"""Define the vision encoder and Q-Former of InstructBLIP (Dai et al., 2023), without its language model."""
 
 import json
 from pathlib import Path
@@ -17,7 +17,7 @@ _INDEX = "model.safetensors.index.json"
 
 
 class InstructBlip(Network):
-    """It returns the mean of the Q-Former's queries, given the image and a fixed prompt.
+    """An encoder that returns the mean of the Q-Former's queries, given the image and a fixed prompt.
 
     At a size other than the checkpoint's, the position embeddings are interpolated.
 
@@ -57,7 +57,7 @@ class InstructBlip(Network):
 
 
 def _read_parts(folder: Path) -> Weights:
-    """Read the tensors that are needed, in float32, from the shards that hold them."""
+    """Return the vision encoder's and the Q-Former's tensors in float32, reading only the shards that hold them."""
     shards = {"model.safetensors"}
     if (folder / _INDEX).exists():
         try:

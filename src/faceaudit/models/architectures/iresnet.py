@@ -1,4 +1,4 @@
-"""The improved residual networks of face recognition (Deng et al., ArcFace, 2019), in their two published layouts."""
+"""Define the improved ResNets of face recognition (Deng et al., ArcFace, 2019), in their two published layouts."""
 
 import re
 
@@ -69,7 +69,7 @@ class IResNet(Network):
 class AdaFaceResNet(IResNet):
     """The layout of AdaFace and CVLface: the first shortcut only subsamples, and the last norm has no parameters.
 
-    It returns the embedding at its own length, which is how AdaFace adds an image to its mirror image.
+    The embedding is not normalised, since AdaFace sums those of an image and its mirror image in that form.
     """
 
     projects_first_shortcut = False

@@ -1,4 +1,4 @@
-"""The CNN of Levi and Hassner (2015), as libfaceid runs it, and its deeper and residual variants."""
+"""Define the CNN of Levi and Hassner (2015), as libfaceid runs it, and its deeper and residual variants."""
 
 import torch
 from torch import Tensor, nn
@@ -93,7 +93,7 @@ class LeviHassner(Network):
 
 
 def _initialise(layer: nn.Conv2d | nn.Linear, gain: float) -> None:
-    """Keep the scale of the activations (He et al., 2015). With torch's default it fades, and SGD is slow to start."""
+    """Draw weights that keep the activations' scale (He et al., 2015). Torch's default shrinks it, which slows SGD."""
     nn.init.normal_(layer.weight, std=gain / layer.weight[0].numel() ** 0.5)
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)

@@ -1,4 +1,4 @@
-"""The Face Transformer of Zhong and Deng (2021), with overlapping patches."""
+"""Define the Face Transformer of Zhong and Deng (2021), with overlapping patches."""
 
 import re
 
@@ -43,7 +43,7 @@ class Block(nn.Module):
 
 
 class ViTFace(Network):
-    """It returns the class token, the mean of the patch tokens, or both side by side, each normalised after pooling."""
+    """A ViT that returns the class token, the mean patch token, or both concatenated, each normalised after pooling."""
 
     def __init__(self, size: int, options: ViTFaceOptions) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""How well a model does on a sample of faces, and whether one result is clearly better than another."""
+"""Score a model on a sample of faces, and test whether one result is clearly better than another."""
 
 from dataclasses import dataclass
 
@@ -15,39 +15,39 @@ _ERRORS_LEFT, _LEAD = 0.6, 3
 
 @dataclass(frozen=True)
 class Result:
-    """How a model did.
+    """A model's scores on a sample.
 
     Attributes:
-        quality: Higher is better. It tells results apart that have the same error rate.
-        merits: How well it did for each person, on which two results are compared.
+        quality: Higher is better. It separates results that have the same error rate.
+        per_person: A score for each person, for the paired comparison of two results.
         order: For a classifier, the class that each output was taken for.
     """
 
     quality: float
     error: float
-    merits: np.ndarray
+    per_person: np.ndarray
     order: tuple[int, ...] = ()
 
     def clearly_beats(self, other: "Result") -> bool:
-        gains = self.merits - other.merits
+        gains = self.per_person - other.per_person
         lead = len(gains) > 2 and gains.mean() > _LEAD * gains.std(ddof=1) / np.sqrt(len(gains))
         return bool(lead and self.error < _ERRORS_LEFT * other.error)
 
 
 class PairJudge:
-    """Judges embeddings by how far genuine and impostor scores lie apart (d'), and by the equal error rate.
+    """A scorer of embeddings, by the separation of genuine and impostor scores (d') and the equal error rate.
 
     Attributes:
         rows: The sample: a few faces of each of some people. It is empty if there are too few such people.
-        few: So many of its first faces serve for a first look.
-        poor, very_poor: The error rates from which a set-up is in doubt, and in grave doubt.
+        few: How many of its first faces serve for screening set-ups.
+        poor, very_poor: The error rates above which a set-up is suspect, and very suspect.
     """
 
     few, poor, very_poor = 24, 0.03, 0.15
     measure = "equal error rate"
 
     def __init__(self, people: np.ndarray) -> None:
-        """Take each face's person, or -1 for a face that is not to be used."""
+        """Draw the sample, given each face's identity, or -1 for a face that is not to be used."""
         faces = pd.Series(people).sample(frac=1, random_state=0).loc[lambda codes: codes >= 0]
         chosen = faces[faces.duplicated()].unique()[:_PEOPLE]
         faces = faces[faces.isin(chosen if len(chosen) > 1 else [])].groupby(faces).head(_IMAGES)
@@ -59,18 +59,18 @@ class PairJudge:
         scores, genuine = similarities(outputs, a, b).astype(np.float64), self._people[a] == self._people[b]
         same, other = scores[genuine], scores[~genuine]
         margins = (same - other.mean()) / np.sqrt((same.var() + other.var()) / 2 + 1e-12)
-        merits = pd.Series(margins).groupby(self._people[a][genuine]).mean().to_numpy()
-        return Result(float(margins.mean()), equal_error_rate(same, other), merits)
+        per_person = pd.Series(margins).groupby(self._people[a][genuine]).mean().to_numpy()
+        return Result(float(margins.mean()), equal_error_rate(same, other), per_person)
 
 
 class ClassJudge:
-    """Judges class scores by the true class's geometric mean probability and the error rate, on balanced classes."""
+    """A scorer of classifiers, by the true class's geometric mean probability and the error rate, classes balanced."""
 
     few, poor, very_poor = 64, 0.2, 0.35
     measure = "error rate"
 
     def __init__(self, labels: np.ndarray, people: np.ndarray) -> None:
-        """Take each face's class, or -1 for a face that is not to be used; and its person, or -1 if unknown."""
+        """Draw the sample, given each face's class (-1 to leave the face out) and identity (-1 if unknown)."""
         faces = pd.Series(labels).sample(frac=1, random_state=0).loc[lambda codes: codes >= 0]
         self.rows = faces.groupby(faces).cumcount().sort_values(kind="stable").index[:_LABELLED_FACES].to_numpy()
         self._labels = labels[self.rows]
@@ -78,7 +78,7 @@ class ClassJudge:
 
     @classmethod
     def is_poor(cls, errors: np.ndarray) -> bool:
-        """Tell whether the classes' error rates put a set-up in doubt. A wrong one often harms a single class."""
+        """Return whether the classes' error rates suggest a wrong set-up, which often harms a single class."""
         return bool(errors.max() > cls.poor or errors.max() > max(cls.poor / 2, 2 * errors.min()))
 
     def __call__(self, outputs: np.ndarray, *, reorder: bool) -> Result:
@@ -91,17 +91,17 @@ class ClassJudge:
             confusion = np.bincount(guesses * classes + labels, weights, classes**2).reshape(classes, classes)
             order = linear_sum_assignment(confusion + 1e-6 * np.eye(classes), maximize=True)[1]
         right = weights * (order[guesses] == labels)
-        merits = np.bincount(self._people[: len(labels)], right)
+        per_person = np.bincount(self._people[: len(labels)], right)
         true = probabilities[np.arange(len(labels)), np.argsort(order)[labels]]
         quality = np.exp(np.mean(weights * np.log(true.clip(min=0.01))))  # A plain mean would reward overconfidence.
-        return Result(float(quality), float(1 - right.mean()), merits, tuple(order.tolist()))
+        return Result(float(quality), float(1 - right.mean()), per_person, tuple(order.tolist()))
 
 
 Judge = PairJudge | ClassJudge
 
 
 def equal_error_rate(genuine: np.ndarray, impostor: np.ndarray) -> float:
-    """Return the least that the larger of the two error rates can be, and at most a guess's 0.5."""
+    """Return the minimum over thresholds of the larger of FMR and FNMR, capped at the chance level of 0.5."""
     genuine, impostor = np.sort(genuine), np.sort(impostor)
     rejected, refused = (np.searchsorted(scores, genuine) / len(scores) for scores in (genuine, impostor))
     return float(np.maximum(rejected, 1 - refused).min(initial=0.5))

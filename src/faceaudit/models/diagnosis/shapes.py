@@ -1,4 +1,4 @@
-"""Whether a verifier's first output can be an embedding."""
+"""Check that a verifier's first output has the shape of an embedding."""
 
 from math import prod
 

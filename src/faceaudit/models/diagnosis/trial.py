@@ -1,4 +1,4 @@
-"""Trying the usual scalings, channel orders, framings and class orders on a model, to find those that suit it."""
+"""Try the usual scalings, channel orders, framings and class orders on a model, to find those that suit it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ class Trial:
 
 
 class Trials:
-    """A model and a sample of faces.
+    """A search for the set-up that suits a model, on a sample of faces.
 
     Args:
         runner: The model, which applies `preprocessing` to its pixels.
@@ -99,10 +99,10 @@ class Trials:
     def finalists(self) -> list[Trial]:
         """Return the set-ups that do best on a few faces, tried again on the whole sample, best first."""
         scalings = [self.scaling, *USUAL_SCALINGS]
-        heats = _ranked([self.run(one, other, self._judge.few) for one in scalings for other in self._crops])
-        single = [trial for trial in heats if self.changes(trial) == 1]
+        screened = _ranked([self.run(one, other, self._judge.few) for one in scalings for other in self._crops])
+        single = [trial for trial in screened if self.changes(trial) == 1]
         setups = [(self.scaling, self.framing)]
-        setups += [(trial.scaling, trial.framing) for trial in (*single[:_FINALISTS], *heats[:_FINALISTS])]
+        setups += [(trial.scaling, trial.framing) for trial in (*single[:_FINALISTS], *screened[:_FINALISTS])]
         return _ranked([self.run(*setup) for setup in dict.fromkeys(setups)])
 
     def cure(self) -> tuple[Trial, list[Trial]]:

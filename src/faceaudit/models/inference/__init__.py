@@ -1,1 +1,1 @@
-"""Run a model over a crop store, as fast as is faithful."""
+"""Run a model over a crop store, using only those speed-ups that keep its outputs."""

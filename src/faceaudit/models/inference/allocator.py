@@ -1,4 +1,4 @@
-"""Sparing a network on the CPU from faulting in its activations anew at every pass."""
+"""Make glibc reuse freed memory, which avoids page faults in CPU training and inference."""
 
 import ctypes
 import platform
@@ -16,7 +16,7 @@ _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20
 
 @contextmanager
 def keeping_freed_memory(device: torch.device) -> Iterator[None]:
-    """Have malloc reuse large blocks, as torch itself does on a GPU, and give them back at the end.
+    """Make malloc reuse large blocks, as torch itself does on a GPU, and release them on exit.
 
     glibc returns every large tensor to the kernel, which must clear its pages for the next. That can be a third of a
     training step.

@@ -1,4 +1,4 @@
-"""Folding batch norm into the layer before it, in any network."""
+"""Fold batch norms into the layers before them, in any network."""
 
 from collections import Counter
 from typing import Any

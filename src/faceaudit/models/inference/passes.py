@@ -1,4 +1,4 @@
-"""Passing a crop store through a network, in parts that outlive a killed job."""
+"""Run a network over a crop store, saving the outputs in parts so that a killed job can resume."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -60,7 +60,7 @@ def infer(
 
 
 def require_finite(outputs: np.ndarray, names: np.ndarray, model: str) -> None:
-    """Stop if the model gave NaN or infinity for a face, since every score after it would be meaningless."""
+    """Raise a UserError if a face's outputs hold NaN or infinity, which would make every later score meaningless."""
     broken = ~np.isfinite(outputs.reshape(len(outputs), -1)).all(axis=1)
     if broken.any():
         raise UserError(
@@ -70,7 +70,7 @@ def require_finite(outputs: np.ndarray, names: np.ndarray, model: str) -> None:
 
 
 def distinct(members: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that `members` uses, and `members` renumbered among them. Linear, where `np.unique` sorts."""
+    """Return the rows that `members` uses, and `members` renumbered among them. Unlike `np.unique`, in linear time."""
     used = np.zeros(count, dtype=bool)
     used[members] = True
     return np.flatnonzero(used), (used.cumsum(dtype=np.int32) - 1)[members]

@@ -1,4 +1,4 @@
-"""Choosing a device, and running a model on it as fast as is faithful."""
+"""Choose a device and a precision, and prepare a model for fast inference in batches."""
 
 import copy
 import logging
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from faceaudit.errors import UserError
 from faceaudit.models.base import CompiledNetwork, FaceModel, Precision, Runner, probe_images, without_tf32
 from faceaudit.models.classifier import Classifier
-from faceaudit.models.inference.tuning import tuned
+from faceaudit.models.inference.tuning import optimise
 
 logger = logging.getLogger(__name__)
 
@@ -55,14 +55,14 @@ def half_precision(device: torch.device) -> Literal["float16", "bfloat16"] | Non
 def prepare(
     model: FaceModel | Classifier, device: torch.device, precision: Precision = "float32", *, passes: int = 0
 ) -> Runner:
-    """Return the fastest faithful inference of `model`, which is left as it is.
+    """Return a function that computes the outputs of `model` as fast as possible. `model` is not changed.
 
-    The result takes RGB crops on `device`, (batch, 3, size, size), of any type, number and strides, and returns
+    The function takes RGB crops on `device`, (batch, 3, size, size), of any type, number and strides, and returns
     float32 rows on `device`. It chooses its own batch size, and lowers it when the GPU runs out of memory.
 
     Args:
         precision: The type of the operands of convolutions and matrix products. float32 never means TF32.
-        passes: How many images will come, to decide whether a slower start repays.
+        passes: How many images will come, to decide whether a slower start-up pays off.
     """
     device = torch.device(device)
     if isinstance(model, Classifier):
@@ -74,14 +74,14 @@ def prepare(
             engine, normalise = model.network.engine(device, precision), model.normalise
             return _Batched(lambda pixels: engine(normalise(pixels)), size, _BATCH_OF_ENGINES)
         with torch.no_grad():
-            run, batch_size = tuned(model, probe_images(size).to(device), precision, passes)
+            run, batch_size = optimise(model, probe_images(size).to(device), precision, passes)
     except torch.OutOfMemoryError as error:
         raise UserError(_NO_MEMORY.format(device)) from error
     return _Batched(run, size, batch_size)
 
 
 class _Batched:
-    """Runs any number of images in batches of nearly equal size. `batch_size` is for 112 px, and is scaled."""
+    """A runner that splits its images into nearly equal batches. `batch_size` is for 112 px, and is scaled."""
 
     def __init__(self, run: Runner, size: int, batch_size: int) -> None:
         self.run = run
@@ -108,7 +108,7 @@ class _Batched:
 
 
 def _copy_to(model: FaceModel, device: torch.device) -> FaceModel:
-    """Copy a model straight to the device. Frozen weights that are there already are shared."""
+    """Return a copy of `model`, made straight on the device. Frozen weights that are there already are shared."""
     moved: dict[int, object] = {
         id(weight): nn.Parameter(weight.detach().to(device, copy=weight.requires_grad), requires_grad=False)
         for weight in model.parameters()

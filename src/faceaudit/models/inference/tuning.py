@@ -1,4 +1,4 @@
-"""Finding the fastest form of a torch model for inference."""
+"""Optimise a torch model for inference: folded batch norm, memory layout, Winograd and compilation."""
 
 import logging
 from typing import Any
@@ -21,40 +21,44 @@ _FLOPS_TO_COMPILE = 5e15
 _SMALLEST_COMPILED_BATCH = 16
 
 
-def tuned(model: FaceModel, probe: Tensor, precision: Precision, passes: int) -> tuple[Runner, int]:
-    """Return the fastest form of a torch model that still gives its outputs on `probe`, and its batch at 112 px."""
+def optimise(model: FaceModel, probe: Tensor, precision: Precision, passes: int) -> tuple[Runner, int]:
+    """Return the fastest runner of a torch model that keeps its outputs on `probe`, and its batch size at 112 px."""
     device = probe.device
-    expected, flops = _try_out(model, probe)
+    expected, flops = _count_flops(model, probe)
     model = fold_batch_norm(model, probe)
     last, work = torch.channels_last, passes * flops
 
     on_cpu = (device.type, precision) == ("cpu", "float32")
     if on_cpu and passes >= _PASSES_FOR_WINOGRAD and any(map(suits_winograd, model.modules())):
-        fast, batch_size = _in_stages(_laid_out(with_winograd(model), last))
-        if _gives(expected, fast, probe, tolerance=2e-5):
+        fast, batch_size = _chunk_early_layers(_convert_weights(with_winograd(model), last))
+        if _reproduces(expected, fast, probe, tolerance=2e-5):
             return _runner(fast, device, precision, last), batch_size
 
     # A network that reshapes with `view` cannot take channels-last activations.
     has_convolutions = any(isinstance(module, nn.Conv2d) for module in model.modules())
-    layout = last if has_convolutions and _gives(expected, _laid_out(model, last), probe) else torch.contiguous_format
-    run = _runner(_laid_out(model, layout, getattr(torch, precision)), device, precision, layout)
+    takes_last = has_convolutions and _reproduces(expected, _convert_weights(model, last), probe)
+    layout = last if takes_last else torch.contiguous_format
+    run = _runner(_convert_weights(model, layout, getattr(torch, precision)), device, precision, layout)
     if device.type == "cuda" and work > _FLOPS_TO_COMPILE:
         run = _compiled(run)
     return run, _GPU_BATCH if device.type == "cuda" else max(8, 2 * torch.get_num_threads())
 
 
-def _in_stages(model: FaceModel) -> tuple[FaceModel, int]:
-    """Deep layers need many images to repay reading their Winograd kernels, and an iresnet's early ones need few."""
+def _chunk_early_layers(model: FaceModel) -> tuple[FaceModel, int]:
+    """Return `model`, changed so that an iresnet's early layers take smaller batches, and its batch size.
+
+    Deep layers need many images to amortise reading their Winograd kernels, and the early ones need few.
+    """
     threads = min(torch.get_num_threads(), 4)
     if not isinstance(net := model.network, IResNet):
         return model, 8 * threads
-    net.layer1 = _InParts(8 * threads, _InParts(threads, net.conv1, net.bn1, net.prelu, net.layer1), net.layer2)
+    net.layer1 = _Chunked(8 * threads, _Chunked(threads, net.conv1, net.bn1, net.prelu, net.layer1), net.layer2)
     for name in ("conv1", "bn1", "prelu", "layer2"):
         net.set_submodule(name, nn.Identity())
     return model, 32 * threads
 
 
-class _InParts(nn.Sequential):
+class _Chunked(nn.Sequential):
     """Layers that take a few images at a time, so that their large activations stay in the cache."""
 
     def __init__(self, images: int, *layers: nn.Module) -> None:
@@ -65,7 +69,7 @@ class _InParts(nn.Sequential):
         return torch.cat(list(map(super().forward, input.split(self.images))))
 
 
-def _try_out(model: FaceModel, probe: Tensor) -> tuple[Tensor, float]:
+def _count_flops(model: FaceModel, probe: Tensor) -> tuple[Tensor, float]:
     """Return the model's output and its operations per image, counting dense layers and convolutions."""
     flops = 0
 
@@ -83,15 +87,16 @@ def _try_out(model: FaceModel, probe: Tensor) -> tuple[Tensor, float]:
         ) from error
 
 
-def _gives(expected: Tensor, model: nn.Module, probe: Tensor, tolerance: float = 1e-3) -> bool:
+def _reproduces(expected: Tensor, model: nn.Module, probe: Tensor, tolerance: float = 1e-3) -> bool:
+    """Return whether `model` runs on a channels-last `probe` and gives the expected rows."""
     try:
         return agree(model(probe.contiguous(memory_format=torch.channels_last)), expected, tolerance)
     except (RuntimeError, AttributeError):
         return False
 
 
-def _laid_out(model: FaceModel, layout: torch.memory_format, dtype: torch.dtype = torch.float32) -> FaceModel:
-    """Store the weights as the kernels read them, so that autocast need not convert them in every pass."""
+def _convert_weights(model: FaceModel, layout: torch.memory_format, dtype: torch.dtype = torch.float32) -> FaceModel:
+    """Convert the weights in place, so that autocast need not do so in every pass, and return `model`."""
     for module in model.modules():
         if type(module) in (nn.Conv2d, nn.Linear, nn.PReLU):
             module.to(dtype, memory_format=layout)  # type: ignore[call-overload]
@@ -107,7 +112,7 @@ def _runner(model: FaceModel, device: torch.device, precision: Precision, layout
 
 
 def _compiled(eager: Runner) -> Runner:
-    """Compile once for all batch sizes. Where there is no working compiler, carry on without."""
+    """Return `eager` compiled once for all batch sizes. Without a working compiler, it runs uncompiled."""
     import torch._dynamo
 
     compiled: Runner = torch.compile(eager)

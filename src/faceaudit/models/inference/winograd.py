@@ -1,4 +1,4 @@
-"""Convolutions with a quarter of the multiplications or fewer (Lavin and Gray, 2016), for float32 on the CPU.
+"""Convolve with a quarter of the multiplications or fewer (Lavin and Gray, 2016), in float32 on the CPU.
 
 A direct convolution already runs at the processor's peak, so only doing less can be faster. Every step here is a
 matrix product, which autograd can differentiate, on activations stored as (height, width, batch, channels). In that
@@ -23,7 +23,7 @@ _SIDES = range(3, 33)
 
 
 def _evaluation(points: int, terms: int) -> Tensor:
-    """The Toom-Cook matrix that evaluates a polynomial at some points, the last of which is infinity."""
+    """Return the Toom-Cook matrix that evaluates a polynomial at some points, the last of which is infinity."""
     finite = torch.tensor(_POINTS[: points - 1], dtype=torch.float64)
     return torch.cat([finite[:, None] ** torch.arange(terms), torch.eye(terms, dtype=torch.float64)[-1:]])
 
@@ -43,12 +43,12 @@ def _transforms(kernel: int, tile: int, side: int, *, by_tile: bool) -> tuple[Te
 
 
 class WinogradConv2d(nn.Module):
-    """Computes a convolution that `suits_winograd`, channels-last. In eval mode its weights must not change."""
+    """A channels-last stand-in for a convolution that `suits_winograd`. In eval mode its weights must not change."""
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
         self.conv = conv
-        self.frozen: dict[int, Tensor] = {}
+        self.cached_kernels: dict[int, Tensor] = {}
 
     def forward(self, x: Tensor) -> Tensor:
         batch, channels, height, width = x.shape
@@ -69,14 +69,14 @@ class WinogradConv2d(nn.Module):
         return out.permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
 
     def _kernels(self, tile: int) -> Tensor:
-        """(points of a tile, input channels, output channels)"""
-        if tile in self.frozen:
-            return self.frozen[tile]
+        """Return the transformed kernels, (points of a tile, input channels, output channels)."""
+        if tile in self.cached_kernels:
+            return self.cached_kernels[tile]
         weight = self.conv.weight.permute(2, 3, 1, 0)
         along = _evaluation(tile + len(weight) - 1, len(weight))
         kernels = (torch.kron(along, along).float() @ weight.flatten(0, 1).flatten(1)).unflatten(1, weight.shape[2:])
         if not self.training:
-            self.frozen[tile] = kernels
+            self.cached_kernels[tile] = kernels
         return kernels
 
 
@@ -95,5 +95,5 @@ def suits_winograd(module: nn.Module) -> TypeGuard[nn.Conv2d]:
 
 
 def with_winograd(model: FaceModel) -> FaceModel:
-    """Return a twin of `model`, which is in eval mode. Its transformed kernels take up to six times their memory."""
+    """Return a weight-sharing copy with Winograd convolutions. Their kernels take up to six times the memory."""
     return with_layers(model, {layer: WinogradConv2d(layer) for layer in model.modules() if suits_winograd(layer)})

@@ -1,4 +1,4 @@
-"""The engines that run an ONNX graph: OpenVINO on the CPU, torch on a GPU, and ONNX Runtime on either.
+"""Run an ONNX graph with one of three engines: OpenVINO on the CPU, torch on a GPU, or ONNX Runtime on either.
 
 Each takes images in the graph's own layout, returns float32 rows, and raises RuntimeError if it cannot run the graph.
 """
@@ -31,7 +31,7 @@ _NO_GPU_BUILD = (
 
 
 class OpenVino:
-    """One stream for each of torch's threads, each working on a few images at a time.
+    """An engine with one OpenVINO stream for each of torch's threads, each working on a few images at a time.
 
     Only the caller's thread enters OpenVINO's bindings: two threads that make the first call at once can deadlock.
     """
@@ -79,7 +79,7 @@ class OpenVino:
 
 
 class OnnxRuntime:
-    """A session that reads its input where torch keeps it."""
+    """An ONNX Runtime session that reads its input straight from torch's memory."""
 
     def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
         switch_off_telemetry()
@@ -177,13 +177,13 @@ def _channels_last(x: Tensor) -> Tensor:
 
 
 def _as_rows(output: Tensor, count: int) -> Tensor:
-    """A model for one image at a time may have squeezed the batch away."""
+    """Return the output as float32 (count, values), even if a model for single images has dropped the batch axis."""
     return (output.reshape(1, -1) if count == 1 else as_rows(output, count)).float()
 
 
 @contextmanager
 def _as_runtime_error() -> Iterator[None]:
-    """ONNX Runtime's errors share no base class, and running out of memory has no class of its own."""
+    """Raise ONNX Runtime's errors, which share no base class, as RuntimeError or, by their text, OutOfMemoryError."""
     try:
         yield
     except Exception as error:

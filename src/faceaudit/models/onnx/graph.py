@@ -1,4 +1,4 @@
-"""Reading and mending ONNX graphs. Imports no torch."""
+"""Read, inspect and repair ONNX graphs. Imports no torch."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOU
 
 
 def read_onnx(path: Path, *, weights: bool = True) -> onnx.ModelProto:
-    """Read a model, and leave it with one input, the image, and one output, its first.
+    """Return the model at `path`, reduced to one input, the image, and one output, its first.
 
     Older exporters list weights among the inputs, and quantisers leave the names of those that they replace. That
     stops engines from optimising the model, or from running it at all.
@@ -78,7 +78,7 @@ def fixed_batch(model: onnx.ModelProto) -> int | None:
 
 
 def is_channels_last(model: onnx.ModelProto) -> bool:
-    """Whether the input is (batch, size, size, 3), as TensorFlow exports it."""
+    """Return whether the input is (batch, size, size, 3), as TensorFlow exports it."""
     shape = _input_shape(model)
     return shape[1] != 3 and shape[3] == 3
 

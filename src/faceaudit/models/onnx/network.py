@@ -1,4 +1,4 @@
-"""An ONNX file as a torch module."""
+"""Wrap an ONNX file as a torch module, and choose the engine that runs it."""
 
 import logging
 from collections.abc import Callable
@@ -74,7 +74,7 @@ class OnnxNetwork(CompiledNetwork):
             raise
         except RuntimeError as error:
             raise UserError(f"{self.path} does not run at {self.size} px; export it again ({error})") from error
-        for engine, free in _ways(device):
+        for engine, free in _candidates(device):
             try:
                 run = self._start(engine, free, device)
                 if agree(run(probe.to(device)).cpu(), expected, 1e-4):
@@ -97,8 +97,8 @@ class OnnxNetwork(CompiledNetwork):
         return lambda x: run(x.detach().permute(axes))
 
 
-def _ways(device: torch.device) -> list[tuple[Engine, bool]]:
-    """The engines to try, fastest first, each with whether to free the graph's batch size."""
+def _candidates(device: torch.device) -> list[tuple[Engine, bool]]:
+    """Return the engines to try, fastest first, each with whether to free the graph's batch size."""
     if device.type == "cpu":
         return [(OpenVino, True), (OpenVino, False), (OnnxRuntime, True)]
     return [(Torch, True), (OnnxRuntime, True), (Torch, False)]

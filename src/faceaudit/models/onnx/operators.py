@@ -1,4 +1,4 @@
-"""The ONNX operators of convolutional networks, in torch. Each takes a node's inputs, and its attributes by name.
+"""Implement the ONNX operators of CNNs in torch. Each takes a node's inputs, and its attributes by name.
 
 An attribute that a function does not know is a TypeError, so that no graph is silently taken for a simpler one.
 """
@@ -13,7 +13,7 @@ Numbers = Sequence[int]
 
 
 def _padding(pads: Numbers, auto_pad: bytes) -> list[int]:
-    """ONNX's (top, left, bottom, right) in the order of `F.pad`."""
+    """Return ONNX's padding (top, left, bottom, right) in the order of `F.pad`."""
     if auto_pad not in (b"NOTSET", b"VALID"):
         raise NotImplementedError(f"auto_pad {auto_pad.decode()}")
     top, left, bottom, right = pads
