@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from faceaudit.models.base import FaceModel, as_rows
 from faceaudit.models.catalogue import GENDERS, checked_options
-from faceaudit.models.spec import ModelSpec, Preprocessing
+from faceaudit.models.spec import ModelSpec
 
 HIDDEN = 256
 """The width of the first of the two layers that are added to ViT-Face and InstructBLIP."""
@@ -43,10 +43,7 @@ class Classifier(nn.Module):
         self.head = head
         self.classes = tuple(classes)
         self.frozen = frozen
-
-    @property
-    def preprocessing(self) -> Preprocessing:
-        return self.encoder.preprocessing
+        self.preprocessing = encoder.preprocessing
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -78,13 +78,10 @@ class Examples:
         self, store: np.ndarray, rows: np.ndarray, labels: np.ndarray, is_validation: np.ndarray, device: torch.device
     ) -> None:
         self.store, self.rows, self.device = store, rows, device
+        self.are_features = store.ndim == 2
         self.labels = labels.astype(np.int64)
         self.training, self.validation = np.flatnonzero(~is_validation), np.flatnonzero(is_validation)
         self.resident = self._upload() if self.are_features or _fits(len(rows) * store[0].nbytes, device) else None
-
-    @property
-    def are_features(self) -> bool:
-        return self.store.ndim == 2
 
     def batch_size(self, wanted: int) -> int:
         return min(wanted, len(self.training))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,7 @@ class OnnxNetwork(CompiledNetwork):
         axes = (0, 2, 3, 1) if onnx_graph.is_channels_last(graph) else (0, 1, 2, 3)
         run = engine(graph, torch.empty(0, 3, self.size, self.size).permute(axes).shape[1:], device, precision)
         if not free:
-            run = _in_batches_of(onnx_graph.fixed_batch(graph) or 1, run)
+            run = partial(_in_batches_of, onnx_graph.fixed_batch(graph) or 1, run)
         return lambda x: run(x.detach().permute(axes))
 
 
@@ -104,9 +105,6 @@ def _candidates(device: torch.device) -> list[tuple[Engine, bool]]:
     return [(Torch, True), (OnnxRuntime, True), (Torch, False)]
 
 
-def _in_batches_of(size: int, run: Runner) -> Runner:
-    def loop(x: Tensor) -> Tensor:
-        padded = torch.cat([x, x[-1:].expand(-len(x) % size, -1, -1, -1)])
-        return torch.cat([run(batch) for batch in padded.split(size)])[: len(x)]
-
-    return loop
+def _in_batches_of(size: int, run: Runner, x: Tensor) -> Tensor:
+    padded = torch.cat([x, x[-1:].expand(-len(x) % size, -1, -1, -1)])
+    return torch.cat([run(batch) for batch in padded.split(size)])[: len(x)]

@@ -4,6 +4,7 @@ An attribute that a function does not know is a TypeError, so that no graph is s
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -38,26 +39,24 @@ def _conv(
     return F.conv2d(x, weight, bias, strides, (top, left), dilations, group)
 
 
-def _pool(pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def run(
-        x: Tensor,
-        *,
-        kernel_shape: Numbers,
-        strides: Numbers = (1, 1),
-        pads: Numbers = (0, 0, 0, 0),
-        dilations: Numbers = (1, 1),
-        ceil_mode: int = 0,
-        count_include_pad: int = 0,
-        auto_pad: bytes = b"NOTSET",
-        storage_order: int = 0,
-    ) -> Tensor:
-        left, right, top, bottom = _padding(pads, auto_pad)
-        if (top, left) != (bottom, right) or max(dilations) > 1:
-            raise NotImplementedError("uneven or dilated pooling")
-        counting = {"count_include_pad": bool(count_include_pad)} if pool is F.avg_pool2d else {}
-        return pool(x, kernel_shape, strides, (top, left), ceil_mode=bool(ceil_mode), **counting)
-
-    return run
+def _pool(
+    pool: Callable[..., Tensor],
+    x: Tensor,
+    *,
+    kernel_shape: Numbers,
+    strides: Numbers = (1, 1),
+    pads: Numbers = (0, 0, 0, 0),
+    dilations: Numbers = (1, 1),
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    auto_pad: bytes = b"NOTSET",
+    storage_order: int = 0,
+) -> Tensor:
+    left, right, top, bottom = _padding(pads, auto_pad)
+    if (top, left) != (bottom, right) or max(dilations) > 1:
+        raise NotImplementedError("uneven or dilated pooling")
+    counting = {"count_include_pad": bool(count_include_pad)} if pool is F.avg_pool2d else {}
+    return pool(x, kernel_shape, strides, (top, left), ceil_mode=bool(ceil_mode), **counting)
 
 
 def _batch_norm(
@@ -99,18 +98,21 @@ def _slice(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, 
     return x
 
 
-def _reduce(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def run(
-        x: Tensor, given: Tensor | None = None, *, axes: Numbers = (), keepdims: int = 1, noop_with_empty_axes: int = 0
-    ) -> Tensor:
-        return reduce(x.float(), dim=axes if given is None else given.tolist(), keepdim=bool(keepdims))
-
-    return run
+def _reduce(
+    reduce: Callable[..., Tensor],
+    x: Tensor,
+    given: Tensor | None = None,
+    *,
+    axes: Numbers = (),
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
+    return reduce(x.float(), dim=axes if given is None else given.tolist(), keepdim=bool(keepdims))
 
 
 OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Add": torch.add,
-    "AveragePool": _pool(F.avg_pool2d),
+    "AveragePool": partial(_pool, F.avg_pool2d),
     "BatchNormalization": _batch_norm,
     "Clip": torch.clamp,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
@@ -123,11 +125,11 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clamp(0, 1),
     "LeakyRelu": lambda x, alpha=0.01: F.leaky_relu(x, alpha),
     "MatMul": torch.matmul,
-    "MaxPool": _pool(F.max_pool2d),
+    "MaxPool": partial(_pool, F.max_pool2d),
     "Mul": torch.mul,
     "PRelu": _prelu,
-    "ReduceL2": _reduce(torch.linalg.vector_norm),
-    "ReduceMean": _reduce(torch.mean),
+    "ReduceL2": partial(_reduce, torch.linalg.vector_norm),
+    "ReduceMean": partial(_reduce, torch.mean),
     "Relu": torch.relu,
     "Reshape": _reshape,
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end]),
