@@ -10,7 +10,8 @@ import pandas as pd
 from faceaudit.data.formats import binfile, recordio
 from faceaudit.errors import UserError
 
-LANDMARKS = [f"_{axis}{point}" for point in range(1, 6) for axis in "xy"]
+POINTS = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
+LANDMARKS = [f"_{name}" for name in POINTS]
 
 
 class Notes:

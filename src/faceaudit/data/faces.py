@@ -120,18 +120,13 @@ def _refuse_dates(name: str, values: list[str], source: str) -> None:
 
 def _refuse_people_in_two_groups(frame: pd.DataFrame, name: str, labels: pd.Series, source: str) -> None:
     """Refuse a person who is in two groups: either a label is wrong, or two people share an identity."""
-    if "_published" in frame or _words(name) & OF_THE_PHOTO:
+    is_pairs = _is_pairs(frame)
+    if "_published" in frame or _words(name) & OF_THE_PHOTO or ("identity_a" if is_pairs else "identity") not in frame:
         return
-    if not _is_pairs(frame):
-        identities = frame.get("identity")
-    elif "identity_a" not in frame:
-        return
-    elif name in frame:  # The label is the pair's, so it is surely a person's only where the pair is genuine.
+    if is_pairs and name in frame:  # The label is the pair's, so it is surely a person's only in a genuine pair.
         identities = frame["identity_a"].where(frame["genuine"])
     else:
         identities = _both_sides(frame, "identity")
-    if identities is None:
-        return
     people, groups = integer_codes(identities), integer_codes(labels)
     known = (people >= 0) & (groups >= 0)
     people, groups = people[known], groups[known]

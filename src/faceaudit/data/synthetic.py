@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from faceaudit.data.dataset import POINTS
 from faceaudit.data.images.align import TEMPLATES
 
 PLANTED_BANDS = {"Coarse": 1, "Medium": 3, "Fine": 5}
@@ -99,6 +100,5 @@ def write_synthetic(folder: Path, *, people: int = 40, images: int = 4, first: i
             landmarks = TEMPLATES["arcface"] * _SIZE + (left, top)
             labels = list(PLANTED_BANDS)[group], "female" if female else "male", ("North", "South")[turn // 2 % 2]
             rows.append((name, f"{person:05d}", *labels, *landmarks.ravel()))
-    points = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
-    table = pd.DataFrame(rows, columns=["path", "identity", "texture", "gender", "site", *points])
+    table = pd.DataFrame(rows, columns=["path", "identity", "texture", "gender", "site", *POINTS])
     table.to_csv(folder / "faces.csv", index=False)

@@ -38,23 +38,15 @@ __all__ = [
     "verification_metrics",
 ]
 
-# Loaded on first use, so that reading a study's settings imports neither numpy nor pandas.
-_MODULES = {
-    "Statistics": "settings",
-    "audit_classification": "classification",
-    "audit_frequency": "frequency",
-    "audit_verification": "verification",
-    "classification_metrics": "classification",
-    "embedding_shift": "shift",
-    "summarise_accuracies": "disparities",
-    "verification_metrics": "verification",
-}
+# Searched in this order on first use, so that reading a study's settings imports neither numpy nor pandas.
+_MODULES = ("settings", "shift", "disparities", "frequency", "verification", "classification")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    modules = (import_module(f"{__name__}.{module}") for module in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

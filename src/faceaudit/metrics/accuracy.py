@@ -6,7 +6,6 @@ import pandas as pd
 from faceaudit.metrics.curves import Curve, threshold_between
 from faceaudit.metrics.findings import Finding
 from faceaudit.metrics.frames import refuse_rows, split_by_code
-from faceaudit.metrics.uncertainty.rates import Rate
 from faceaudit.metrics.uncertainty.resampling import People, Sample, balanced_mean
 
 FOLDS = 10
@@ -58,8 +57,7 @@ def cross_validated_error(curve: Curve, scores: np.ndarray, folds: np.ndarray) -
 
     def error(sample: Sample, wrong: np.ndarray) -> Finding:
         errors = int(wrong.sum() + accepted.sum()) if len(wrong) == len(accepted) else None
-        rate = Rate.from_mean(balanced_mean(sample.mean(wrong), false_matches), counted=False)
-        return Finding.from_rate(rate, errors, len(wrong) + len(accepted))
+        return Finding.from_mean(balanced_mean(sample.mean(wrong), false_matches), errors, len(wrong) + len(accepted))
 
     scored = error(curve.genuine.sample, rejected)
     return scored, error(*curve.genuine.with_failures(rejected)) if len(curve.genuine.failed) else scored

@@ -36,7 +36,6 @@ from faceaudit.metrics.frames import (
     refuse_rows,
 )
 from faceaudit.metrics.settings import DEFAULTS, Statistics
-from faceaudit.metrics.uncertainty.rates import Rate
 from faceaudit.metrics.uncertainty.resampling import People, Sample
 
 _JUDGED = {"accuracy": "faces"}
@@ -218,4 +217,4 @@ class _Predictions:
         design = replace(
             design, rows=design.rows * scarcity, clusters=design.clusters * scarcity, least=design.least * scarcity / 2
         )
-        return Finding.from_rate(Rate.from_mean(replace(mean, value=np.mean(areas), design=design), counted=False))
+        return Finding.from_mean(replace(mean, value=np.mean(areas), design=design))

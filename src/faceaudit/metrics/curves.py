@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from faceaudit.metrics.findings import Finding
-from faceaudit.metrics.uncertainty.rates import Rate
 from faceaudit.metrics.uncertainty.resampling import People, Sample, balanced_mean
 
 _FEW_FALSE_MATCHES = 5
@@ -149,9 +148,7 @@ class Curve:
         rejected, accepted = (kind.sample.mean(kind.wrong(thresholds[best])) for kind in (self.genuine, self.impostor))
         mean = balanced_mean(rejected, accepted)
         crossings = np.interp(np.append(accepted.deviations - rejected.deviations, 0), lead, level)
-        return Finding.from_rate(
-            Rate.from_mean(mean.with_deviations(mean.deviations + crossings[:-1] - crossings[-1]), counted=False)
-        )
+        return Finding.from_mean(mean.with_deviations(mean.deviations + crossings[:-1] - crossings[-1]))
 
     def auc(self) -> Finding:
         """Return the area under the ROC curve, resampled through each pair's placement (DeLong et al., 1988)."""
@@ -162,10 +159,9 @@ class Curve:
             genuine.sample.mean(placements(genuine.values, impostor.values)),
             impostor.sample.mean(1 - placements(impostor.values, genuine.values)),
         )
-        found = Finding.from_rate(Rate.from_mean(replace(mean, error=2 * mean.error), counted=False))
-        return found.with_note(
-            "Impostors outscore genuine pairs: are the scores distances?" if found.high < 0.5 else ""
-        )
+        found = Finding.from_mean(replace(mean, error=2 * mean.error))
+        note = "Impostors outscore genuine pairs: are the scores distances?"
+        return found.with_note(note) if found.high < 0.5 else found
 
     def det(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return thresholds, FMRs and FNMRs along the curve, evenly spaced on logarithmic axes."""

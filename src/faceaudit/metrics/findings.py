@@ -10,7 +10,7 @@ import pandas as pd
 
 from faceaudit.metrics.frames import ALL, Grouping, flags
 from faceaudit.metrics.uncertainty.rates import Rate, difference_interval
-from faceaudit.metrics.uncertainty.resampling import People, Sample
+from faceaudit.metrics.uncertainty.resampling import Mean, People, Sample
 from faceaudit.schemas import SCHEMAS
 
 _DTYPES = {"text": "str", "real": "float64", "int": "int64", "bool": "bool"}
@@ -64,14 +64,16 @@ class Finding:
     draws: np.ndarray | None = None
 
     @classmethod
-    def from_rate(cls, rate: Rate, errors: int | None = None, total: int | None = None) -> "Finding":
-        """Return a rate's value and interval as a finding."""
+    def from_mean(cls, mean: Mean, errors: int | None = None, total: int | None = None) -> "Finding":
+        """Return the value and interval of a mean between 0 and 1 that is not a plain count of rows."""
+        rate = Rate.from_mean(mean, counted=False)
         return cls(rate.value, *rate.interval, errors, total, rate=rate)
 
     @classmethod
     def from_errors(cls, sample: Sample, wrong: np.ndarray, shift: np.ndarray | float = 0.0) -> "Finding":
         """Return the share of a sample's rows that are `wrong`, with its interval and counts."""
-        return cls.from_rate(Rate.from_mean(sample.mean(wrong), shift), int(np.count_nonzero(wrong)), sample.size)
+        rate = Rate.from_mean(sample.mean(wrong), shift)
+        return cls(rate.value, *rate.interval, int(np.count_nonzero(wrong)), sample.size, rate=rate)
 
     @classmethod
     def empty(cls, rows: str) -> "Finding":

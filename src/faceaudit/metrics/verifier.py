@@ -40,7 +40,6 @@ from faceaudit.metrics.frames import (
     split_by_code,
 )
 from faceaudit.metrics.settings import Statistics
-from faceaudit.metrics.uncertainty.rates import Rate
 from faceaudit.metrics.uncertainty.resampling import People, pooled_mean
 
 _JUDGED = {"fmr": "impostor pairs", "fnmr": "genuine pairs", "accuracy": "pairs of both kinds"}
@@ -200,7 +199,7 @@ def _mean_error(groups: GroupErrors) -> Finding:
     if not groups.rates:
         return Finding(note="No group has a value.")
     mean = pooled_mean([rate.mean for rate in groups.rates.values()], [1.0] * len(groups.rates))
-    return Finding.from_rate(Rate.from_mean(mean, counted=False)).with_note(left_out_note(groups))
+    return Finding.from_mean(mean).with_note(left_out_note(groups))
 
 
 def _fmr_with_power(ways: list[Grouping], impostors: np.ndarray) -> float:

@@ -7,15 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faceaudit.data.dataset import LANDMARKS, Dataset, Notes
+from faceaudit.data.dataset import LANDMARKS, POINTS, Dataset, Notes
 from faceaudit.data.formats import cells
 from faceaudit.data.formats.names import quoted
 from faceaudit.data.formats.paths import find_on_disk, normalise_path
 from faceaudit.data.formats.tables import read_table
 from faceaudit.data.formats.text import TEXT
 from faceaudit.errors import UserError
-
-_POINTS = [name.removeprefix("_") for name in LANDMARKS]
 
 
 def read(path: Path) -> Dataset:
@@ -31,8 +29,8 @@ def read(path: Path) -> Dataset:
     faces["identity"] = cells.unify_spellings([identities], spell)[0].astype(TEXT)
     if identities.notna().any():
         notes.add("faces without an identity", faces["path"][faces["identity"].isna()])
-    landmarks = _landmarks(table, path) if set(_POINTS) <= set(table.columns) else {}
-    for name in table.columns.drop(_POINTS if landmarks else []):
+    landmarks = _landmarks(table, path) if set(POINTS) <= set(table.columns) else {}
+    for name in table.columns.drop(POINTS if landmarks else []):
         written = table[name]
         faces[name] = cells.unify_spellings([written])[0].astype(TEXT)
         labelled = faces[name].notna()
@@ -61,9 +59,9 @@ def _paths(written: pd.Series, root: Path, path: Path) -> pd.Series:
 
 
 def _landmarks(table: pd.DataFrame, path: Path) -> dict[str, np.ndarray]:
-    points = np.stack([cells.numbers(table[name], path) for name in _POINTS])
+    points = np.stack([cells.numbers(table[name], path) for name in POINTS])
     known = np.isfinite(points)
-    for name, has in zip(_POINTS, known, strict=True):
+    for name, has in zip(POINTS, known, strict=True):
         cells.refuse(table[name], ~has & known.any(axis=0), path, "is no coordinate; give a face all ten or none")
     return dict(zip(LANDMARKS, np.where(known, points, np.nan), strict=True))
 
