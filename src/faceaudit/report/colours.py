@@ -1,12 +1,13 @@
-"""One colour for each group, in every figure and table. The palettes are Okabe and Ito's, then Paul Tol's."""
+"""Give each group one colour, for every figure and table."""
 
 from collections.abc import Iterable
 from itertools import cycle
 
-PALETTE = (
-    *("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#333333", "#B8A800"),
-    *("#332288", "#882255", "#44AA99", "#999999", "#661100", "#AA4499"),
-)
+import seaborn as sns
+
+# Seaborn's palette for colour-blind readers, with its pale colours last, and then the same ten in a darker shade.
+_COLOURS = [sns.color_palette("colorblind")[number] for number in (0, 3, 2, 1, 4, 9, 7, 5, 6, 8)]
+PALETTE = sns.color_palette([[shade * part for part in rgb] for shade in (1, 0.55) for rgb in _COLOURS]).as_hex()
 MARKERS = "osD^vPX*ph<>"
 
 # Groups that recur between data sets keep their colour whichever others are present.
@@ -14,7 +15,7 @@ _USUAL = {"male": 0, "female": 1, "caucasian": 0, "white": 0, "african": 1, "bla
 
 
 def colours(groups: Iterable[str]) -> dict[str, str]:
-    """Give each group of one grouping its colour."""
+    """Return the hex colour of each group of one grouping. Colours repeat after twenty groups."""
     chosen: dict[str, str] = {}
     names = sorted(set(groups))
     for name in names:

@@ -1,1 +1,1 @@
-"""Each function takes result tables by name and returns a matplotlib figure."""
+"""Draw the figures: each function takes result tables by name and returns a matplotlib figure."""

@@ -1,4 +1,4 @@
-"""The figure of a classification audit."""
+"""Draw the figure of a classification audit."""
 
 import pandas as pd
 from matplotlib.colors import Normalize
@@ -10,6 +10,7 @@ _MOST_DOTS = 40
 
 
 def accuracy(metrics: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
+    """Return each group's accuracy under each model: as dots with intervals, or as a heat map if there are many."""
     table, ending = style.as_judged(metrics[metrics["by"] == by], "accuracy")
     if table["seed"].nunique() > 1:
         table = table.assign(model=table["model"] + (" #" + table["seed"].astype("Int64").astype("string")).fillna(""))
@@ -24,5 +25,5 @@ def accuracy(metrics: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
     width = min(style.WIDTH, 5 + 0.4 * len(looks))
     figure, [panel] = style.panels([f"Accuracy{ending} (%)"], columns=1, height=0.8 + 0.18 * len(models), width=width)
     values = 100 * table.pivot(index="model", columns="group", values="value").loc[models, [*looks, "all"]]
-    style.heat_map(panel, values, values.map("{:.1f}".format, na_action="ignore"), "Blues", Normalize())
+    style.heat_map(panel, values, "{:.1f}".format, "Blues", Normalize(values.min(axis=None), values.max(axis=None)))
     return figure

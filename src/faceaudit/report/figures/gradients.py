@@ -1,4 +1,4 @@
-"""Integrated gradients. Single faces appear only if the study asks for faces; otherwise each class is averaged."""
+"""Draw integrated gradients: of single faces if the study asks for faces, and otherwise averaged over each class."""
 
 import math
 
@@ -13,14 +13,14 @@ from faceaudit.storage import matrix
 
 
 def attributions(attributions: pd.DataFrame) -> Figure:
+    """Return a figure of the pixels that count, with a row for each architecture and class and a column per loss."""
     table = with_architecture(attributions)
     faces = bool(table["pixels"].notna().all())
     rows = table.groupby(["architecture", "dataset", "label"], sort=False)
     columns = int(faces) + table.groupby("architecture")["loss"].nunique().max()
     figure = Figure(figsize=(max(6, 1.35 * columns + 0.6), 1.85 * len(rows) + 0.5), layout="constrained")
-    for axes, ((architecture, dataset, label), own) in zip(
-        figure.subplots(len(rows), columns, squeeze=False), rows, strict=True
-    ):
+    grid = figure.subplots(len(rows), columns, squeeze=False)
+    for axes, ((architecture, dataset, label), own) in zip(grid, rows, strict=True):
         axes[0].set_ylabel(f"{architecture}\n{dataset}, {label}")
         if faces:
             own = own[own["face"] == own["face"].iloc[0]]
@@ -29,9 +29,8 @@ def attributions(attributions: pd.DataFrame) -> Figure:
         for panel, (loss, runs) in zip(axes[faces:], losses, strict=False):
             size = np.abs(_squares(runs["values"], 1))
             mean = (size / size.sum(axis=(1, 2), keepdims=True).clip(min=1e-30)).mean(axis=0)[..., 0]
-            outcome = (
-                runs["prediction"].iloc[0] if faces else f"{(runs['prediction'] == label).sum()} of {len(runs)} right"
-            )
+            guesses = runs["prediction"]
+            outcome = guesses.iloc[0] if faces else f"{(guesses == label).sum()} of {len(runs)} right"
             _show(panel, np.minimum(mean, np.quantile(mean, 0.995)), loss)
             panel.set_xlabel(f"{outcome}\nerror {'' if faces else 'at most '}{runs['error'].max():.1%}", size=7.5)
         for panel in axes[faces + len(losses) :]:

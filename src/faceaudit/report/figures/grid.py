@@ -1,10 +1,11 @@
-"""Figures of a grid of architectures, losses and data sets."""
+"""Draw the figures of a grid of architectures, losses and data sets."""
 
+from functools import partial
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
@@ -19,37 +20,41 @@ from faceaudit.report.grid import mean_shifts, summarise
 Panels = list[tuple[str, list[str]]]
 """The title of each panel, and its architectures."""
 
+_symbol = partial(Line2D, [], [], color=GREY, ls="")
+
 
 def _summary(metrics: pd.DataFrame, by: str, panels: Panels) -> pd.DataFrame:
     table = summarise(metrics, by)
     return table[table["architecture"].isin([name for _, names in panels for name in names])]
 
 
-def _scatter(
-    table: pd.DataFrame, panels: Panels, x: str, y: str, colour: str, marker: str
-) -> tuple[Figure, list[Axes]]:
-    few = len(panels) <= 2
-    titles = [title for title, _ in panels]
-    columns, width = 3 if len(panels) % 3 == 0 else 4, 6.5 if len(panels) == 1 else style.WIDTH
-    figure, axes = style.panels(titles, columns=columns, height=3.2 if few else 2.6, width=width)
-    colours, markers = style.palette(table[colour]), dict(zip(table[marker].unique(), cycle(MARKERS)))
+def _panels(panels: Panels, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    width = 6.5 if len(panels) == 1 else style.WIDTH
+    return style.panels([title for title, _ in panels], columns=columns, height=height, width=width)
+
+
+def _scatter(table: pd.DataFrame, panels: Panels, x: str, y: str, hue: str, marker: str) -> tuple[Figure, list[Axes]]:
+    """Return a scatter plot for each panel. The data set chooses the marker, or `marker` if there is only one."""
+    marker = "dataset" if table["dataset"].nunique() > 1 else marker
+    figure, axes = _panels(panels, columns=3 if len(panels) % 3 == 0 else 4, height=3.2 if len(panels) <= 2 else 2.6)
+    colours, markers = style.palette(table[hue]), dict(zip(table[marker].unique(), cycle(MARKERS)))
+    # Earlier colours are larger and lie below, so that equal results do not hide each other.
+    sizes = dict(zip(colours, np.linspace(72, 36, len(colours)), strict=True))
+    table = table.sort_values(hue, key=lambda names: names.map(sizes), ascending=False, kind="stable")
+    looks = {"hue": hue, "palette": colours, "size": hue, "sizes": sizes, "style": marker, "markers": markers}
     for panel, (_, names) in zip(axes, panels, strict=True):
-        for (tint, shape), rows in table[table["architecture"].isin(names)].groupby([colour, marker]):
-            # Earlier colours are larger, so that equal results do not hide each other.
-            size = 66 - 34 * list(colours).index(tint) / max(len(colours) - 1, 1)
-            look: dict[str, Any] = {"c": colours[tint], "marker": markers[shape], "edgecolors": "w", "lw": 0.4}
-            panel.scatter(rows[x], rows[y], size, zorder=100 - size, **look)
-    shapes = [(name, Line2D([], [], color=GREY, marker=shape, ls="", mfc="w")) for name, shape in markers.items()]
+        if len(rows := table[table["architecture"].isin(names)]):
+            sns.scatterplot(rows, x=x, y=y, **looks, legend=False, ax=panel)
+    shapes = [(name, _symbol(marker=shape, mfc="w")) for name, shape in markers.items()]
     style.legend(figure, {name: Look(tint, "o") for name, tint in colours.items()}, shapes)
     return figure, axes
 
 
 def tradeoff(metrics: pd.DataFrame, by: str, panels: Panels) -> Figure:
+    """Return a scatter plot of each classifier's accuracy against its absolute disparity."""
     table = _summary(metrics, by, panels)
     table = table.assign(x=100 * table["accuracy"], y=100 * table["disparity"].abs())
-    figure, axes = _scatter(
-        table, panels, "x", "y", "loss", "dataset" if table["dataset"].nunique() > 1 else "architecture"
-    )
+    figure, axes = _scatter(table, panels, "x", "y", "loss", "architecture")
     for panel in axes:
         middle = np.mean(panel.get_xlim())
         panel.update_datalim([(middle - 1, 0), (min(middle + 1, 100), 1)])  # so that noise does not fill the panel
@@ -59,34 +64,31 @@ def tradeoff(metrics: pd.DataFrame, by: str, panels: Panels) -> Figure:
 
 
 def disparity(metrics: pd.DataFrame, by: str, panels: Panels) -> Figure:
+    """Return heat maps of the signed disparity under each loss, in bold where its interval excludes zero."""
     table = _summary(metrics, by, panels)
     index = "dataset" if table["dataset"].nunique() > 1 else "architecture"
-    height, width = 0.7 + 0.26 * table[index].nunique(), 6.5 if len(panels) == 1 else style.WIDTH
-    figure, axes = style.panels([title for title, _ in panels], columns=2, height=height, width=width)
+    figure, axes = _panels(panels, columns=2, height=0.7 + 0.26 * table[index].nunique())
     scale = CenteredNorm(0, max(100 * table["disparity"].abs().max(), 1))
     for panel, (_, names) in zip(axes, panels, strict=True):
-        rows = table[table["architecture"].isin(names)]
-        order = {"index": rows[index].unique(), "columns": rows["loss"].unique()}
-        values, low, high = (
-            100 * rows.pivot(index=index, columns="loss", values=column).reindex(**order)
-            for column in ("disparity", "low", "high")
-        )
-        cells = style.heat_map(panel, values, values.map("{:+.1f}".format, na_action="ignore"), "RdBu_r", scale)
-        for cell, sure in zip(cells, ((low > 0) | (high < 0)).to_numpy().flat, strict=False):
-            cell.set_fontweight("bold" if sure else "normal")
+        if (rows := table[table["architecture"].isin(names)]).empty:
+            continue
+        cells = rows.pivot(index=index, columns="loss").reindex(rows[index].unique())
+        values, low, high = (100 * cells[name][rows["loss"].unique()] for name in ("disparity", "low", "high"))
+        style.heat_map(panel, values, "{:+.1f}".format, "RdBu_r", scale)
+        for text, sure in zip(panel.texts, ((low > 0) | (high < 0)).to_numpy()[values.notna()], strict=False):
+            text.set_fontweight("bold" if sure else "normal")
     return figure
 
 
 def change(metrics: pd.DataFrame, by: str, panels: Panels) -> Figure:
+    """Return a scatter plot of how each class's accuracy changes from the first loss to the others."""
     table = _summary(metrics, by, panels)
     classes = [column for column in table if column.startswith("of ")][:2][::-1]
     if len(classes) < 2:
         return style.note(f"Add '{by}' to a data set's columns to compare the classes.")
     runs = table.groupby(["architecture", "dataset"], sort=False)
-    anchor = runs[classes].transform("first")
-    table = table.assign(**(100 * (table[classes] - anchor)))[runs.cumcount() > 0]
-    marker = "dataset" if table["dataset"].nunique() > 1 else "loss"
-    figure, axes = _scatter(table, panels, classes[0], classes[1], "architecture", marker)
+    table = table.assign(**(100 * (table[classes] - runs[classes].transform("first"))))[runs.cumcount() > 0]
+    figure, axes = _scatter(table, panels, classes[0], classes[1], "architecture", "loss")
     for panel in axes:
         reach = 1.1 * max(np.abs([*panel.get_xlim(), *panel.get_ylim()]).max(), 0.1)
         panel.set(xlim=(-reach, reach), ylim=(-reach, reach))
@@ -96,15 +98,13 @@ def change(metrics: pd.DataFrame, by: str, panels: Panels) -> Figure:
 
 
 def shift(shifts: pd.DataFrame) -> Figure:
-    table = mean_shifts(shifts)
-    table = table.groupby(["architecture", "loss", "group"], sort=False, as_index=False)[
-        ["shift", "aligned_shift"]
-    ].mean()
+    """Return a figure of how far each class's embeddings move between losses, before and after alignment."""
+    keys = ["architecture", "loss", "group"]
+    table = mean_shifts(shifts).groupby(keys, sort=False, as_index=False).mean(numeric_only=True)
     looks = style.group_looks(pd.DataFrame({"by": [], "group": []}), "", table["group"])
-    names = list(table["architecture"].unique())
-    figure, axes = style.panels(names, columns=4, height=2.2, width=6.5 if len(names) == 1 else style.WIDTH)
-    for panel, name in zip(axes, names, strict=True):
-        rows = table[table["architecture"] == name]
+    runs = table.groupby("architecture", sort=False)
+    figure, axes = _panels([(name, [name]) for name, _ in runs], columns=4, height=2.2)
+    for panel, (_, rows) in zip(axes, runs, strict=True):
         losses = list(rows["loss"].unique())
         for number, (group, look) in enumerate(looks.items()):
             own = rows[rows["group"] == group]
@@ -116,9 +116,5 @@ def shift(shifts: pd.DataFrame) -> Figure:
         panel.xaxis.set_major_locator(MaxNLocator(4, prune="upper"))
         panel.set(xlim=(0, None), ylim=(len(losses) - 0.5, -0.5))
     style.label(axes, "Mean distance", "")
-    kinds = [
-        (name, Line2D([], [], color=GREY, marker="o", ls="", mfc=fill))
-        for name, fill in (("as trained", "w"), ("aligned", GREY))
-    ]
-    style.legend(figure, looks, kinds)
+    style.legend(figure, looks, [("as trained", _symbol(marker="o", mfc="w")), ("aligned", _symbol(marker="o"))])
     return figure

@@ -1,8 +1,7 @@
-"""The course of training."""
-
-from typing import Any
+"""Draw the course of training."""
 
 import pandas as pd
+import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -11,22 +10,19 @@ from faceaudit.report.grid import with_architecture
 
 
 def curves(curves: pd.DataFrame) -> Figure:
+    """Return a figure of the loss and the validation accuracy after each epoch, with a line for each run."""
     table = with_architecture(curves.rename(columns={"loss": "value"}))
     if (table["loss"] == "").all():  # Verifiers share one pair of panels.
         table = table.assign(loss=table["model"], architecture="")
-    names, colours = list(table["architecture"].unique()), style.palette(table["loss"])
-    titles = [
-        f"{name}: {what}" if name else what.capitalize() for name in names for what in ("loss", "validation accuracy")
-    ]
-    figure, axes = style.panels(titles, columns=2, height=2.4 if len(names) == 1 else 1.6)
-    for (name, loss, _), rows in table.groupby(["architecture", "loss", "seed"], sort=False):
-        left, right = axes[2 * names.index(name) :][:2]
-        look: dict[str, Any] = {"color": colours[loss], "marker": "o" if len(rows) <= 12 else "", "markersize": 3}
-        left.plot(rows["epoch"], rows["value"], **look)
-        right.plot(rows["epoch"], rows["validation_accuracy"], **look)
+    runs, colours = table.groupby("architecture", sort=False), style.palette(table["loss"])
+    titles = [f"{name}: {y}" if name else y.capitalize() for name, _ in runs for y in ("loss", "validation accuracy")]
+    figure, axes = style.panels(titles, columns=2, height=2.4 if len(runs) == 1 else 1.6)
+    lines = {"x": "epoch", "hue": "loss", "palette": colours, "units": "seed", "estimator": None, "legend": False}
+    for (_, rows), left, right in zip(runs, axes[::2], axes[1::2], strict=True):
+        for panel, y in ((left, "value"), (right, "validation_accuracy")):
+            sns.lineplot(rows, y=y, marker="o" if rows["epoch"].nunique() <= 12 else "", ms=4, ax=panel, **lines)
+            panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         style.in_percent(right.yaxis)
-    for panel in axes:
-        panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     style.label(axes, "Epoch", "")
     style.legend(figure, {name: style.Look(colour, "o") for name, colour in colours.items()})
     return figure

@@ -1,4 +1,4 @@
-"""Figures of a verification audit."""
+"""Draw the figures of a verification audit."""
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from faceaudit.report.wording import percent
 
 
 def errors(metrics: pd.DataFrame, groups: pd.DataFrame, by: str, tolerance: float) -> Figure:
+    """Return a figure of each group's false match rate, false non-match rate and accuracy, with intervals."""
     metrics = metrics[metrics["by"] == by]
     looks = style.group_looks(groups, by, metrics.loc[metrics["metric"] == "fmr", "group"])
     titles = {"fmr": "False match rate", "fnmr": "False non-match rate", "accuracy": "Accuracy"}
@@ -26,7 +27,7 @@ def errors(metrics: pd.DataFrame, groups: pd.DataFrame, by: str, tolerance: floa
 
 
 def _limits(rates: np.ndarray, values: np.ndarray) -> tuple[float, float]:
-    """A logarithmic range for the rates above zero, cut off where lower limits trail far below every value."""
+    """Return a logarithmic range for the rates above zero, cut off where lower limits trail far below every value."""
     positive = rates[rates > 0]
     if not len(positive):
         return 1e-4, 1
@@ -35,25 +36,22 @@ def _limits(rates: np.ndarray, values: np.ndarray) -> tuple[float, float]:
 
 
 def det(det: pd.DataFrame, metrics: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
+    """Return a figure of each group's detection error trade-off (DET) curve, with a point at the common threshold."""
     det, metrics = det[det["by"] == by], metrics[metrics["by"] == by]
     looks, models = style.group_looks(groups, by, det["group"]), list(metrics["model"].unique())
-    one = len(models) == 1
-    figure, axes = style.panels(models, columns=3, height=3.4 if one else 2.6, width=6.5 if one else 9, sharey=True)
+    width, height = (6.5, 3.4) if len(models) == 1 else (style.WIDTH, 2.6)
+    figure, axes = style.panels(models, columns=3, height=height, width=width, sharey=True)
     rates = metrics[metrics["metric"].isin(["fmr", "fnmr"])]
     points = rates.pivot(index=["model", "group"], columns="metric", values="value")
     least = {rate: min(det.loc[det[rate] > 0, rate].min(), 0.05) / 1.5 for rate in ("fmr", "fnmr")}
     floor = pd.Series(least).fillna(1e-3)
     for panel, model in zip(axes, models, strict=True):
         panel.set(xscale="log", yscale="log", xlim=(floor["fmr"] / 1.5, 1.1), ylim=(floor["fnmr"] / 1.3, 1.1))
-        for group, look in looks.items():
-            if (model, group) not in points.index:
-                continue
-            curve = det.loc[(det["model"] == model) & (det["group"] == group), ["fmr", "fnmr"]].clip(floor, axis=1)
-            panel.plot(curve["fmr"], curve["fnmr"], color=look.color)
-            point = points.loc[model, group].clip(floor)
-            panel.plot(
-                point["fmr"], point["fnmr"], **vars(look), markeredgecolor="w", markersize=7, clip_on=False, zorder=3
-            )
+        for group, curve in det[(det["model"] == model) & (det["group"] != "all")].groupby("group", sort=False):
+            if (model, group) in points.index:
+                curve, point = curve[["fmr", "fnmr"]].clip(floor, axis=1), points.loc[model, group].clip(floor)
+                panel.plot(curve["fmr"], curve["fnmr"], color=looks[group].color)
+                panel.plot(point["fmr"], point["fnmr"], **vars(looks[group]), mec="w", ms=7, clip_on=False, zorder=3)
         style.in_percent(panel.xaxis)
         style.in_percent(panel.yaxis)
     style.label(axes, "False match rate", "False non-match rate")
@@ -62,14 +60,16 @@ def det(det: pd.DataFrame, metrics: pd.DataFrame, groups: pd.DataFrame, by: str)
 
 
 def cross_group(cross_group: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
+    """Return a heat map for each model of the false match rate between any two groups."""
     table = cross_group[cross_group["by"] == by]
     names, models = list(table["group_a"].unique()), list(table["model"].unique())
     columns = 1 if len(names) > 8 else 2 if len(names) > 4 else 3
     width = min(style.WIDTH, 3.8 + 0.7 * len(names)) if len(models) == 1 else style.WIDTH
-    figure, axes = style.panels(models, columns=columns, height=min(12, 0.9 + 0.4 * len(names)), width=width)
+    figure, axes = style.panels(
+        models, columns=columns, height=min(12, 0.9 + 0.4 * len(names)), width=width, sharey=True
+    )
     scale = PowerNorm(0.5, 0, max(table["value"].max(), 1e-9))
     for panel, model in zip(axes, models, strict=True):
         rates = table[table["model"] == model].pivot(index="group_a", columns="group_b", values="value")
-        rates = rates.reindex(index=names, columns=names)
-        style.heat_map(panel, rates, rates.map(percent, na_action="ignore"), "Blues", scale)
+        style.heat_map(panel, rates.reindex(index=names, columns=names), percent, "Blues", scale)
     return figure
