@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.colors import to_hex
+
+from faceaudit.report.colours import colours
+from faceaudit.report.figures import frequency, grid, style, training, verification
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+NAMES = ["$1 or $2", "_other", "female"]
+GROUPS = pd.DataFrame({"by": "kind", "group": ["Absent", *NAMES]})
+
+
+def table(**levels):
+    return pd.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
+
+
+def texts(labels):
+    return [label.get_text() for label in labels]
+
+
+def cross_group(names, values):
+    rates = table(model=["m"], by=["kind"], group_a=names, group_b=names).assign(value=values)
+    return verification.cross_group(rates, GROUPS, "kind")
+
+
+def grid_metrics(disparities):
+    """Return the metrics of equally accurate models, each with a disparity that is known to 2 points."""
+    rows = []
+    for model, value in disparities.items():
+        rows.append((model, "all", "all", "accuracy", 0.9))
+        rows.append((model, "gender", "all", "disparity", value))
+        rows += [(model, "gender", group, "accuracy", 0.9) for group in ("female", "male")]
+    metrics = pd.DataFrame(rows, columns=["model", "by", "group", "metric", "value"])
+    return metrics.assign(dataset="d", low=metrics["value"] - 0.02, high=metrics["value"] + 0.02)
+
+
+def test_a_heat_map_holds_the_values_and_leaves_missing_ones_empty():
+    [panel] = cross_group(["b", "a"], [0.25, np.nan, 0, 0.5]).axes
+    assert panel.collections[0].get_array().tolist() == [[0.25, None], [0, 0.5]]
+    cells = {text.get_position(): text.get_text() for text in panel.texts}
+    assert cells == {(0.5, 0.5): "25.0%", (0.5, 1.5): "0%", (1.5, 1.5): "50.0%"}
+    assert texts(panel.get_xticklabels()) == texts(panel.get_yticklabels()) == ["b", "a"]
+
+
+def test_a_heat_map_without_values_is_empty():
+    assert not cross_group(NAMES, np.nan).axes[0].texts
+
+
+def test_a_heat_map_too_wide_for_numbers_has_a_colour_bar():
+    panel, bar = cross_group(list("abcdefghijklmnopqrst"), 0.5).axes
+    assert not panel.texts
+    assert "50.0%" in texts(bar.get_yticklabels())
+
+
+def test_a_sure_disparity_is_bold_even_after_an_empty_cell():
+    metrics = grid_metrics({"b/T": 0.01, "a/CE": -0.05, "a/T": 0.015})
+    [panel] = grid.disparity(metrics, "gender", [("", ["a", "b"])]).axes
+    weights = {text.get_text(): text.get_fontweight() for text in panel.texts}
+    assert weights == {"+1.0": "normal", "+1.5": "normal", "-5.0": "bold"}
+    assert texts(panel.get_xticklabels()) == ["T", "CE"]
+
+
+def test_equal_results_do_not_hide_each_other():
+    metrics = grid_metrics({"a/CE": 0.1, "a/T": 0.1, "b/T": 0.1, "b/CE": 0.1})
+    [panel] = grid.tradeoff(metrics, "gender", [("", ["a", "b"])]).axes
+    sizes = panel.collections[0].get_sizes()
+    assert sizes[0] == sizes[1] > sizes[2] == sizes[3]
+
+
+def test_an_architecture_with_one_loss_has_no_change():
+    metrics = grid_metrics({"a/CE": 0.1, "a/T": 0.1, "b/CE": 0.1})
+    figure = grid.change(metrics, "gender", [("a", ["a"]), ("b", ["b"])])
+    assert [len(panel.collections) for panel in figure.axes] == [1, 0]
+    assert not grid.change(metrics, "gender", [("b", ["b"])]).axes[0].collections
+
+
+def test_a_group_has_one_colour_in_lines_bars_legends_and_tables():
+    means = table(model=["m"], by=["kind"], pairs=["all"], band=[1], group=NAMES)
+    means = means.assign(importance=[0.1, 0.2, 0.3], low=0.0, high=0.4)
+    tests = means.assign(significant=[False, False, True])
+    lines = frequency.nominal(means, GROUPS, "kind", ["m"], 4)
+    bars = frequency.importance(means, tests, GROUPS, "kind", ["m"], 4, [])
+    expected = [colours(GROUPS["group"])[name] for name in NAMES]
+    assert [line.get_color() for line in lines.axes[0].lines] == expected
+    assert [to_hex(bar.get_facecolor()) for bar in bars.axes[0].patches] == expected
+    assert [handle.get_color() for handle in bars.legends[0].legend_handles] == expected
+    assert texts(bars.legends[0].texts) == NAMES
+    assert not any(text.get_parse_math() for text in bars.legends[0].texts)
+    [star] = bars.axes[0].texts
+    assert star.get_position() == pytest.approx((bars.axes[0].patches[2].get_center()[0], 0.4))
+
+
+def test_twenty_groups_have_twenty_colours():
+    assert len(set(colours(map(str, range(20))).values())) == 20
+
+
+def test_seeds_are_drawn_apart_and_not_averaged():
+    runs = table(model=["a/CE"], seed=[0, 1], epoch=[1, 2]).assign(loss=[4, 3, 2, 1], validation_accuracy=np.nan)
+    loss, accuracy = training.curves(runs).axes
+    assert [list(line.get_ydata()) for line in loss.lines] == [[4, 3], [2, 1]]
+    assert not accuracy.lines
+
+
+def test_a_saved_figure_is_reproducible_and_leaves_nothing_open(tmp_path):
+    for name in "ab":
+        style.save(cross_group(NAMES, 0.1), "Title", None, tmp_path / f"{name}.png", tmp_path / f"{name}.pdf")
+    assert (tmp_path / "a.pdf").read_bytes() == (tmp_path / "b.pdf").read_bytes()
+    assert not pyplot.get_fignums()
