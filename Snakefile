@@ -17,7 +17,7 @@ include: "workflow/rules/report.smk"
 
 
 onstart:
-    driver.start(products.everything())
+    driver.start()
 
 
 onsuccess:
@@ -26,5 +26,10 @@ onsuccess:
 
 rule all:
     input:
-        products.everything(),
+        report=OUT / "report.html",
+        tables=TABLES,
+        figures=expand(OUT / "figures/{name}.{suffix}", name=FIGURES, suffix=["pdf", "png"]),
+        weights=WEIGHTS,
+        curves=CURVES,
+        cards=[OUT / "model_cards"] if WEIGHTS else [],
     default_target: True

@@ -1,11 +1,15 @@
-"""The study file: its keys, their defaults, and the checks that run before any job."""
+"""Define the study file: its keys, their defaults, and the checks that run before any job."""
 
 import os
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
+from faceaudit.audits.base import Audit
+from faceaudit.audits.classification import ClassificationAudit
+from faceaudit.audits.frequency import FrequencyAudit
+from faceaudit.audits.verification import ScoresAudit, VerificationAudit
 from faceaudit.data.fetch.sources import SOURCES
 from faceaudit.data.formats.names import column_name
 from faceaudit.data.images.framing import Crop, Resize
@@ -208,6 +212,35 @@ class Study(Settings):
         if shared := set(self.scores) & set(self.datasets):
             raise ValueError(f"'{shared.pop()}' names both a data set and a score file; rename one")
         return self
+
+    def groupings(self, task: str) -> dict[str, tuple[str, ...]]:
+        """Return the data sets or score files of a task, each with its `by` columns."""
+        if task == "scores":
+            return {name: file.by for name, file in self.scores.items()}
+        return section.datasets if (section := getattr(self, task)) else {}
+
+    def audits(self, task: str, dataset: str) -> list[Audit]:
+        """Return the audits of one data set or score file: the task's own, then those that its section asks for."""
+        section = self.scores[dataset] if task == "scores" else getattr(self, task)
+        audits: list[Audit] = [TASK_AUDITS[task]()]
+        if isinstance(section, Verification) and section.explain:
+            audits.append(
+                FrequencyAudit(width=self.bands.width, pairs=section.explained_pairs, all_figures=self.papers)
+            )
+        if isinstance(section, Classification) and dataset in section.explain:
+            audits.append(FrequencyAudit(width=self.bands.width))
+        return audits + [value for _, value in section if isinstance(value, Audit)]
+
+
+TASK_AUDITS = {audit.name: audit for audit in (VerificationAudit, ScoresAudit, ClassificationAudit)}
+AUDITS: dict[str, type[Audit]] = {**TASK_AUDITS, FrequencyAudit.name: FrequencyAudit} | {
+    option.name: option
+    for section in (Verification, Classification, ScoreFile)
+    for field in section.model_fields.values()
+    for option in get_args(field.annotation)
+    if Audit in getattr(option, "__mro__", ())
+}
+"""Every audit, by name. A field `NAME: SomeAudit | None = None` in a section is all that registers one."""
 
 
 def _require(name: str, known: Any, kind: str) -> None:

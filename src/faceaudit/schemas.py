@@ -1,13 +1,33 @@
-"""The columns of each kind of Parquet file, as `name:type`. A kind that ends in `...` may have more."""
+"""Declare the columns of each kind of Parquet file, as `name:type`.
+
+A writer may leave out a column that ends in `?`, and add its own to a kind that ends in `...`.
+"""
 
 _RUN = "model:text seed:int dataset:text"
 _INTERVAL = "low:real high:real"
 
+# What an audit writes. Each also ends in `task`.
+_MEASURES = {
+    "metrics": f"by:text group:text metric:text operating_point:text value:real {_INTERVAL} errors:int total:int"
+    " verdict:text note:text reference_group:text ratio:real ratio_low:real ratio_high:real differs:bool"
+    " data_needed:real independent:bool",
+    "setup": "problem:text cure:text judged:bool",
+    "det": "by:text group:text threshold:real fmr:real fnmr:real",
+    "cross_group": f"by:text group_a:text group_b:text value:real {_INTERVAL} errors:int total:int",
+    "even_model": "by:text metric:text median:real high:real note:text",
+    "comparison": f"reference:text by:text group:text metric:text operating_point:text difference:real {_INTERVAL}",
+    "shifts": "reference:text group:text shift:real aligned_shift:real standard_error:real faces:int",
+    "frequency": f"by:text group:text pairs:text band:int importance:real {_INTERVAL}",
+    "band_spread": "by:text group:text pairs:text band:int std:real total:int left_out:int note:text",
+    "band_tests": "by:text group:text band:int difference:real p_value:real significant:bool note:text",
+    "band_differences": f"reference:text by:text group:text band:int difference:real {_INTERVAL} absolute:real",
+}
+
 SCHEMAS = {
     "faces": "path:text identity:text ...",
     "pairs": "a:row b:row genuine:bool fold:int drawn:bool",
-    "notes": "dataset:text what:text count:int examples:text",
-    "groups": "dataset:text by:text group:text faces:int people:int",
+    "notes": "dataset:text what:text count:int examples:text? task:text?",
+    "groups": "dataset:text by:text group:text faces:int? people:int? task:text",
     "split": "split:text",
     "crops": "status:text reason:text photo:int repair:text faces:int",
     "failures": "dataset:text path:text status:text reason:text",
@@ -16,24 +36,11 @@ SCHEMAS = {
     "recipes": "model:text seed:int optimizer:text learning_rate:real epochs:int validation_accuracy:real chosen:text",
     "embeddings": "face:row embedding:vector mirrored:vector",
     "scores": "score:float32 score_mirrored:float32",
-    "predictions": "model:text seed:int face:row probabilities:vector shift:float32 aligned_shift:float32",
+    "predictions": "model:text seed:int face:row probabilities:vector shift:float32? aligned_shift:float32?",
     "importance": "model:text case:row importance:vector",
     "attributions": "model:text dataset:text face:row label:text prediction:text error:real steps:int values:vector"
     " pixels:vector",
-    "metrics": f"{_RUN} by:text group:text metric:text operating_point:text value:real {_INTERVAL} errors:int total:int"
-    " verdict:text note:text reference_group:text ratio:real ratio_low:real ratio_high:real differs:bool"
-    " data_needed:real",
-    "setup": f"{_RUN} problem:text cure:text judged:bool",
-    "det": f"{_RUN} by:text group:text threshold:real fmr:real fnmr:real",
-    "cross_group": f"{_RUN} by:text group_a:text group_b:text value:real {_INTERVAL} errors:int total:int",
-    "even_model": f"{_RUN} by:text metric:text median:real high:real note:text",
-    "comparison": f"{_RUN} reference:text by:text group:text metric:text operating_point:text"
-    f" difference:real {_INTERVAL}",
-    "shifts": f"{_RUN} reference:text group:text shift:real aligned_shift:real standard_error:real faces:int",
-    "frequency": f"{_RUN} by:text group:text pairs:text band:int importance:real {_INTERVAL}",
-    "band_spread": f"{_RUN} by:text group:text pairs:text band:int std:real total:int left_out:int note:text",
-    "band_tests": f"{_RUN} by:text group:text band:int difference:real p_value:real significant:bool note:text",
-    "band_differences": f"{_RUN} reference:text by:text group:text band:int difference:real {_INTERVAL} absolute:real",
+    **{kind: f"{_RUN} {columns} task:text" for kind, columns in _MEASURES.items()},
     "claims": "paper:text claim:text verdict:text evidence:text",
     "paper_table": "...",
 }

@@ -1,4 +1,4 @@
-"""The base of every section of a study file."""
+"""Define the base of every section of a study file, and of every step."""
 
 from difflib import get_close_matches
 from typing import Any
@@ -20,3 +20,16 @@ class Settings(BaseModel):
                 cure = f"did you mean '{near[0]}'?" if near else f"the keys are {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key '{key}'; {cure}")
         return values
+
+
+def canonical(value: Any) -> Any:
+    """Return settings as plain data, without the keys whose value and default are both None.
+
+    So a new key that defaults to None changes nothing for a study that does not use it.
+    """
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        return {key: canonical(item) for key, item in value if item is not None or fields[key].default is not None}
+    if isinstance(value, dict):
+        return {key: canonical(item) for key, item in value.items()}
+    return list(map(canonical, value)) if isinstance(value, list | tuple) else value

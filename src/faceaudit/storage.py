@@ -1,4 +1,4 @@
-"""The Parquet files that pass between rules: one declared schema for each kind, and provenance in the metadata."""
+"""Write and read the Parquet files that pass between rules, each with a declared schema and its provenance."""
 
 import json
 from collections.abc import Sequence
@@ -35,26 +35,40 @@ def vectors(matrix: np.ndarray) -> pd.arrays.ArrowExtensionArray:
 
 
 def matrix(column: pd.Series) -> np.ndarray:
-    """The inverse of `vectors`."""
+    """Return a column of `vectors` as a matrix."""
     return pa.chunked_array(pa.array(column)).combine_chunks().flatten().to_numpy().reshape(len(column), -1)
 
 
-def _declared(kind: str) -> dict[str, pa.DataType]:
-    return {name: _TYPES[type_] for name, _, type_ in (word.partition(":") for word in SCHEMAS[kind].split()) if type_}
+def _schema(kind: str) -> list[str]:
+    name, *added = kind.split()
+    return [*SCHEMAS[name].split(), *added]
+
+
+def declared_columns(kind: str) -> dict[str, pa.DataType]:
+    """Return the type of each column of a kind: a key of `SCHEMAS`, and any further columns as `name:type`."""
+    words = (word.removesuffix("?").partition(":") for word in _schema(kind))
+    return {name: _TYPES[type_] for name, _, type_ in words if type_}
 
 
 def conform(frame: pd.DataFrame, kind: str) -> pa.Table:
-    """Give a frame the columns and types of its kind. A declared column that it lacks is left empty."""
-    declared = _declared(kind)
+    """Return a frame with the order and types of its kind's columns.
+
+    Raises:
+        KeyError: If it has a column that the kind does not, or has rows and lacks one that is not optional.
+    """
+    declared, schema = declared_columns(kind), _schema(kind)
+    unknown = [name for name in frame if name not in declared]
+    optional = {word.partition(":")[0] for word in schema if word.endswith("?")}
+    missing = [name for name in declared if len(frame) and name not in frame and name not in optional]
+    if missing or (unknown and "..." not in schema):
+        raise KeyError(f"a table of the kind '{kind}' lacks the columns {missing} and has the unknown ones {unknown}")
     columns = {
         name: pa.array(frame[name], from_pandas=True).cast(type_)
         if name in frame and frame[name].notna().any()
         else pa.nulls(len(frame), type_)
         for name, type_ in declared.items()
     }
-    if SCHEMAS[kind].endswith("..."):
-        columns |= {name: pa.array(frame[name], from_pandas=True) for name in frame if name not in declared}
-    return pa.table(columns)
+    return pa.table(columns | {name: pa.array(frame[name], from_pandas=True) for name in unknown})
 
 
 def write(path: Path, frame: pd.DataFrame, kind: str, provenance: dict[str, Any]) -> None:
@@ -68,7 +82,7 @@ def write(path: Path, frame: pd.DataFrame, kind: str, provenance: dict[str, Any]
 
 def read(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """Read a file that `write` wrote. Columns that its kind has gained since then are empty."""
-    declared = _declared(read_provenance(path)["kind"])
+    declared = declared_columns(read_provenance(path)["kind"])
     table = pq.ParquetFile(path).read(columns)
     for name in columns or declared:
         if name not in table.column_names:
@@ -82,7 +96,7 @@ def read_all(paths: Sequence[Path]) -> pd.DataFrame:
 
 
 def read_provenance(path: Path) -> dict[str, Any]:
-    """How a file was made: format version, settings, input hashes, library versions, device and precision."""
+    """Return how a file was made: format version, settings, input hashes, library versions, device and precision."""
     provenance = json.loads(pq.read_schema(path).metadata[_KEY])
     if provenance["format"] > FORMAT_VERSION:
         raise UserError(f"{path} was written by a newer faceaudit (format {provenance['format']}). Upgrade to read it.")
@@ -90,5 +104,5 @@ def read_provenance(path: Path) -> dict[str, Any]:
 
 
 def empty(kind: str) -> pd.DataFrame:
-    """A frame of a declared kind, without rows."""
+    """Return a frame of a declared kind, without rows."""
     return conform(pd.DataFrame(), kind).to_pandas()

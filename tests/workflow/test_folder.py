@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import numpy_helper, parser
 
-from faceaudit.plan.folder import INCOMPLETE, MARKER
+from faceaudit.driver.folder import INCOMPLETE, MARKER
 from faceaudit.plan.inputs import Input
 from faceaudit.plan.layout import Layout
 from tests import miniatures

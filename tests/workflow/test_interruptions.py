@@ -13,8 +13,8 @@ import pytest
 import yaml
 
 from faceaudit import storage
+from faceaudit.driver.folder import MARKER
 from faceaudit.jobs import warm
-from faceaudit.plan.folder import MARKER
 from tests.workflow.running import BIN, run, small_study, table
 
 KILLS = int(os.environ.get("FACEAUDIT_TEST_KILLS", "1"))

@@ -1,16 +1,21 @@
 rule train_classifiers:
-    """Train one architecture with all its losses, for one seed."""
+    """Train one architecture with all its losses, for one seed. Correcting its `ancient` crops retrains nothing."""
     input:
-        inputs(wiring.train_classifiers_input),
+        faces=each(OUT / "work/faces/{dataset}.parquet", dataset=CLASSIFIER_SET),
+        crops=ancient(each(OUT / "work/crops/{dataset}/{crop}.parquet", dataset=CLASSIFIER_SET, crop=classifier_crop)),
+        store=ancient(each(OUT / "work/crops/{dataset}/{crop}.npy", dataset=CLASSIFIER_SET, crop=classifier_crop)),
+        split=each(OUT / "work/split/{dataset}.parquet", dataset=CLASSIFIER_SET),
+        detector=own_detector(CLASSIFIER_SET),
+        stamps=classifier_stamps,
     output:
-        weights=directory(at.classifiers),
-        curves=at.classifier_curves,
-        recipes=at.recipes,
+        weights=directory(OUT / "models/{model}/seed-{seed}"),
+        curves=OUT / "work/curves/{model}/seed-{seed}.parquet",
+        recipes=OUT / "work/recipes/{model}/seed-{seed}.parquet",
     params:
-        order=order("train_classifiers", wiring.train_classifiers),
-        files=driver.files,
+        step=settings_of(classification.TrainClassifiers),
+        files=named_files(classification.TrainClassifiers),
     log:
-        log_of("train_classifiers/{model}/{seed}"),
+        OUT / "logs/train_classifiers/{model}/{seed}.log",
     threads: plan.study.threads
     resources:
         mem_mb=growing(32000),
@@ -19,23 +24,29 @@ rule train_classifiers:
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule predict:
     """Run one architecture's classifiers on all data sets, loading them once."""
     input:
-        inputs(wiring.predict_input),
+        faces=each(OUT / "work/faces/{dataset}.parquet", dataset=CLASSIFIER_TEST_SETS),
+        crops=each(OUT / "work/crops/{dataset}/{crop}.parquet", dataset=CLASSIFIER_TEST_SETS, crop=classifier_crop),
+        store=each(OUT / "work/crops/{dataset}/{crop}.npy", dataset=CLASSIFIER_TEST_SETS, crop=classifier_crop),
+        split=each(OUT / "work/split/{dataset}.parquet", dataset=if_split(*CLASSIFIER_TEST_SETS)),
+        stamps=classifier_stamps,
+        trained=each(OUT / "models/{model}/seed-{seed}", seed=seeds),
+        curves=each(OUT / "work/curves/{model}/seed-{seed}.parquet", seed=seeds),
     output:
-        predictions=expand(at.predictions, dataset=plan.audited.get("classification") or ["none"], allow_missing=True),
+        predictions=expand(OUT / "work/predictions/{{model}}/{dataset}.parquet", dataset=CLASSIFIER_TEST_SETS or ["none"]),
     message:
         "{params.what}"
     params:
-        order=order("predict", wiring.predict),
-        files=driver.files,
-        what=lambda wildcards: wiring.predict_message(wildcards.model),
+        step=settings_of(classification.Predict),
+        files=named_files(classification.Predict),
+        what=lambda wildcards: classification.Predict.of(plan, wildcards.model).message(),
     log:
-        log_of("predict/{model}"),
+        OUT / "logs/predict/{model}.log",
     threads: plan.study.threads
     resources:
         mem_mb=growing(24000),
@@ -44,20 +55,26 @@ rule predict:
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule explain_classifiers:
     """Mask each frequency band in turn."""
     input:
-        inputs(wiring.explain_classifiers_input),
+        faces=OUT / "work/faces/{dataset}.parquet",
+        crops=each(OUT / "work/crops/{dataset}/{crop}.parquet", crop=classifier_crop),
+        store=each(OUT / "work/crops/{dataset}/{crop}.npy", crop=classifier_crop),
+        split=each(OUT / "work/split/{dataset}.parquet", dataset=lambda wildcards: if_split(wildcards.dataset)),
+        stamps=classifier_stamps,
+        trained=each(OUT / "models/{model}/seed-{seed}", seed=first_seed),
+        curves=each(OUT / "work/curves/{model}/seed-{seed}.parquet", seed=first_seed),
     output:
-        importance=at.importance.replace("{task}", "classification"),
+        importance=OUT / "work/importance/classification/{model}/{dataset}.parquet",
     params:
-        order=order("explain_classifiers", wiring.explain_classifiers),
-        files=driver.files,
+        step=settings_of(classification.ExplainClassifiers),
+        files=named_files(classification.ExplainClassifiers),
     log:
-        log_of("explain_classifiers/{model}/{dataset}"),
+        OUT / "logs/explain_classifiers/{model}/{dataset}.log",
     threads: plan.study.threads
     resources:
         mem_mb=growing(24000),
@@ -66,20 +83,26 @@ rule explain_classifiers:
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule attribute:
-    """Integrated gradients on a few faces of each class."""
+    """Compute integrated gradients on a few faces of each class."""
     input:
-        inputs(wiring.attribute_input),
+        faces=each(OUT / "work/faces/{dataset}.parquet", dataset=attributed_set),
+        crops=each(OUT / "work/crops/{dataset}/{crop}.parquet", dataset=attributed_set, crop=classifier_crop),
+        store=each(OUT / "work/crops/{dataset}/{crop}.npy", dataset=attributed_set, crop=classifier_crop),
+        split=each(OUT / "work/split/{dataset}.parquet", dataset=lambda wildcards: if_split(attributed_set(wildcards))),
+        stamps=classifier_stamps,
+        trained=each(OUT / "models/{model}/seed-{seed}", seed=first_seed),
+        curves=each(OUT / "work/curves/{model}/seed-{seed}.parquet", seed=first_seed),
     output:
-        attributions=at.attributions,
+        attributions=OUT / "work/attributions/{model}.parquet",
     params:
-        order=order("attribute", wiring.attribute),
-        files=driver.files,
+        step=settings_of(classification.Attribute),
+        files=named_files(classification.Attribute),
     log:
-        log_of("attribute/{model}"),
+        OUT / "logs/attribute/{model}.log",
     threads: plan.study.threads
     resources:
         mem_mb=growing(24000),
@@ -88,4 +111,4 @@ rule attribute:
     conda:
         ENV
     shell:
-        JOB
+        COMMAND

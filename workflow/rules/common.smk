@@ -1,31 +1,30 @@
-from faceaudit.config import NAME
-from faceaudit.plan import layout
-from faceaudit.plan.driver import Driver, one_of
-from faceaudit.plan.products import Products
-from faceaudit.plan.wiring import Wiring
-from faceaudit.report.captions import caption
+import json
+import re
+
+from faceaudit.config import AUDITS, NAME, TASK_AUDITS
+from faceaudit.driver.hooks import Driver
+from faceaudit.driver.upgrade import COMMAND
+from faceaudit.papers import products as papers
+from faceaudit.steps import classification, data, measures, tables, verification
+from faceaudit.steps import report as pages
 
 driver = Driver(config, workflow)
-plan, order = driver.plan, driver.order
-at, wiring, products = plan.at, Wiring(plan), Products(plan)
+plan, settings_of, named_files = driver.plan, driver.settings_of, driver.named_files
+layout = plan.layout
 
+OUT = layout.output
 ENV = "../../envs/faceaudit.yaml"
-JOB = "python -m faceaudit.jobs {params.order:q} {params.files:q} {log:q}"
 # The local profile has one `accelerator`, so that networks take turns on a GPU.
 ACCELERATOR = int(plan.study.device != "cpu")
 
-
-def inputs(function):
-    return unpack(driver.inputs(function))
-
-
-def log_of(job):
-    return at.log.format(job=job)
-
-
-def growing(amount):
-    """Memory or time that grows with each attempt."""
-    return lambda wildcards, attempt: amount * attempt
+VERIFIERS, CLASSIFIERS = plan.networks["verification"], plan.networks["classification"]
+VERIFIED, CLASSIFIED = plan.audited_sets("verification"), plan.audited_sets("classification")
+VERIFIER_SET, CLASSIFIER_SET = plan.training_set("verification"), plan.training_set("classification")
+CLASSIFIER_TEST_SETS = list(plan.audited.get("classification", ()))
+FIGURES = pages.planned_figures(plan)
+WEIGHTS = plan.training_files("models/{}.safetensors", "verification") + plan.training_files("models/{}", "classification")
+CURVES = [file for task in plan.networks for file in plan.training_files("work/curves/{}.parquet", task)]
+RECIPES = plan.training_files("work/recipes/{}.parquet", "classification")
 
 
 wildcard_constraints:
@@ -34,3 +33,119 @@ wildcard_constraints:
     crop=NAME,
     seed=r"\d+",
     task="verification|classification",
+
+
+def each(pattern, **choices):
+    """Return an input function that fills in a path from the rule's wildcards and from `choices`.
+
+    A choice is a value, a list of values, or a function of the wildcards that returns either.
+    """
+
+    def files(wildcards):
+        driver.check()
+        chosen = {name: choice(wildcards) if callable(choice) else choice for name, choice in choices.items()}
+        return expand(pattern, **{**wildcards, **chosen})
+
+    return files
+
+
+def one_of(names):
+    """Return a wildcard constraint."""
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def growing(amount):
+    """Return memory or time that grows with each attempt."""
+    return lambda wildcards, attempt: amount * attempt
+
+
+def stamps(*names):
+    """Return the files that stand for those of the named inputs that the study has."""
+    return [plan.inputs[name].file for name in names if name in plan.inputs]
+
+
+def own_detector(dataset):
+    """Return the stamp of the user's detector, if there is one and the data set may need it."""
+    return stamps("detector") if dataset and plan.may_detect(dataset) else []
+
+
+def detector(wildcards):
+    """Return the stamp of the detector that a data set may need: the user's, or else the default one."""
+    default = [OUT / f"work/detectors/{wildcards.dataset}.json"] if plan.may_detect(wildcards.dataset) else []
+    return own_detector(wildcards.dataset) or default
+
+
+def verifier_crop(wildcards):
+    return VERIFIERS[wildcards.model].crop
+
+
+def if_trained(wildcards):
+    """Return the verifier's name if this study trains it, and else none."""
+    return [wildcards.model] if VERIFIERS[wildcards.model].runs else []
+
+
+def given_verifier(wildcards):
+    """Return the stamps of a verifier that this study does not train."""
+    return [] if if_trained(wildcards) else VERIFIERS[wildcards.model].stamps
+
+
+def classifier_crop(wildcards):
+    return CLASSIFIERS[wildcards.model].crop
+
+
+def classifier_stamps(wildcards):
+    return CLASSIFIERS[wildcards.model].stamps
+
+
+def seeds(wildcards):
+    """Return the seeds with which a classifier is trained, or none for a given one."""
+    return list(CLASSIFIERS[wildcards.model].runs)
+
+
+def first_seed(wildcards):
+    return seeds(wildcards)[:1]
+
+
+def attributed_set(wildcards):
+    return plan.attributed()[wildcards.model]
+
+
+def if_split(*datasets):
+    """Return the classifiers' training set if it is among these, since only its test part is audited."""
+    return [name for name in datasets if name == CLASSIFIER_SET]
+
+
+def stored_results(audit):
+    """Return the input function of an audit: what it needs of one task's results on one data set."""
+
+    def files(wildcards):
+        driver.check()
+        task, dataset, networks = wildcards.task, wildcards.dataset, plan.networks[wildcards.task]
+        if task == "scores":
+            return {"raw": stamps(f"scores-{dataset}")}
+        pairs = task == "verification"
+        folders = {"outputs": "scores" if pairs else "predictions", "embeddings": "embeddings", "importance": f"importance/{task}"}
+        return {
+            "faces": OUT / f"work/faces/{dataset}.parquet",
+            "groups": OUT / f"work/groups/{task}/{dataset}.parquet",
+            "pairs": [OUT / f"work/pairs/{dataset}.parquet"] if pairs else [],
+            "split": [OUT / f"work/split/{dataset}.parquet"] if if_split(dataset) and not pairs else [],
+            "crops": [OUT / f"work/crops/{dataset}/{network.crop}.parquet" for network in networks.values()],
+            **{need: [OUT / f"work/{folders[need]}/{model}/{dataset}.parquet" for model in networks] for need in audit.needs},
+        }
+
+    return files
+
+
+def model_runs():
+    """Return the outputs and importances of every model on every data set, whose provenance the report lists."""
+    return [
+        OUT / f"work/{folder}/{model}/{dataset}.parquet"
+        for task, dataset in VERIFIED + CLASSIFIED
+        for folder in ["scores" if task == "verification" else "predictions", *[f"importance/{task}"] * explained(task, dataset)]
+        for model in plan.networks[task]
+    ]
+
+
+def explained(task, dataset):
+    return any("importance" in audit.needs for audit in plan.study.audits(task, dataset))

@@ -1,11 +1,11 @@
 rule stamp:
     """Stand for a data set, a list or a model's weights, by one fingerprint of its files."""
     output:
-        stamp=at.stamp,
+        stamp=OUT / "work/inputs/{name}.json",
     params:
-        stamp=driver.stamp,
+        stamp=lambda wildcards: json.dumps(driver.stamps[wildcards.name]),
     log:
-        log_of("stamp/{name}"),
+        OUT / "logs/stamp/{name}.log",
     localrule: True
     conda:
         ENV
@@ -16,123 +16,126 @@ rule stamp:
 rule download:
     """Fetch an open data set or model, on the machine that runs Snakemake."""
     output:
-        stamp=at.download,
+        stamp=OUT / "work/downloads/{source}.json",
     params:
-        order=order("download", wiring.download, pinned=True),
-        files=driver.files,
+        step=settings_of(data.Download),
+        files=named_files(data.Download),
     log:
-        log_of("download/{source}"),
+        OUT / "logs/download/{source}.log",
     localrule: True
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule draw:
     """Draw synthetic faces."""
     output:
-        folder=directory(at.drawn),
+        folder=directory(OUT / "work/drawn/{dataset}"),
     params:
-        order=order("draw", wiring.draw),
-        files=driver.files,
+        step=settings_of(data.Draw),
+        files=named_files(data.Draw),
     log:
-        log_of("draw/{dataset}"),
+        OUT / "logs/draw/{dataset}.log",
     localrule: True
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule faces:
     """Read a data set as distributed."""
     input:
-        inputs(wiring.faces_input),
+        raw=lambda wildcards: plan.raw(wildcards.dataset),
+        pairs=lambda wildcards: stamps(f"pairs-{wildcards.dataset}"),
     output:
-        faces=at.faces,
-        pairs=at.pairs,
-        notes=at.notes,
+        faces=OUT / "work/faces/{dataset}.parquet",
+        pairs=OUT / "work/pairs/{dataset}.parquet",
+        notes=OUT / "work/notes/{dataset}.parquet",
     params:
-        order=order("faces", wiring.faces),
-        files=driver.files,
+        step=settings_of(data.Faces),
+        files=named_files(data.Faces),
     log:
-        log_of("faces/{dataset}"),
+        OUT / "logs/faces/{dataset}.log",
     localrule: True
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule groups:
     """Check and count the groups. It goes first, so that a mistyped column costs no model run."""
     input:
-        faces=at.faces,
+        faces=OUT / "work/faces/{dataset}.parquet",
     output:
-        groups=at.groups,
+        groups=OUT / "work/groups/{task}/{dataset}.parquet",
     priority: 1
     params:
-        order=order("groups", wiring.groups),
-        files=driver.files,
+        step=settings_of(data.Groups),
+        files=named_files(data.Groups),
     log:
-        log_of("groups/{task}/{dataset}"),
+        OUT / "logs/groups/{task}/{dataset}.log",
     localrule: True
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule split:
     """Split the classifiers' training set."""
     input:
-        faces=at.faces,
+        faces=OUT / "work/faces/{dataset}.parquet",
     output:
-        split=at.split,
-        notes=at.split_notes,
+        split=OUT / "work/split/{dataset}.parquet",
+        notes=OUT / "work/notes/split/{dataset}.parquet",
     params:
-        order=order("split", wiring.split),
-        files=driver.files,
+        step=settings_of(data.Split),
+        files=named_files(data.Split),
     log:
-        log_of("split/{dataset}"),
+        OUT / "logs/split/{dataset}.log",
     localrule: True
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule detector:
     """Fetch the default detector, if some face needs it."""
     input:
-        faces=at.faces,
+        faces=OUT / "work/faces/{dataset}.parquet",
     output:
-        stamp=at.detector,
+        stamp=OUT / "work/detectors/{dataset}.json",
     params:
-        order=order("detector", wiring.detector, pinned=True),
-        files=driver.files,
+        step=settings_of(data.Detector),
+        files=named_files(data.Detector),
     log:
-        log_of("detector/{dataset}"),
+        OUT / "logs/detector/{dataset}.log",
     localrule: True
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule crops:
     """Align a data set once for each kind of crop."""
     input:
-        inputs(wiring.crops_input),
+        faces=OUT / "work/faces/{dataset}.parquet",
+        raw=lambda wildcards: plan.raw(wildcards.dataset),
+        detector=detector,
     output:
-        store=at.store,
-        crops=at.crops,
+        store=OUT / "work/crops/{dataset}/{crop}.npy",
+        crops=OUT / "work/crops/{dataset}/{crop}.parquet",
     params:
-        order=order("crops", wiring.crops),
-        files=driver.files,
+        step=settings_of(data.Crops),
+        files=named_files(data.Crops),
     log:
-        log_of("crops/{dataset}/{crop}"),
+        OUT / "logs/crops/{dataset}/{crop}.log",
     threads: plan.study.threads
     resources:
         mem_mb=growing(8000),
@@ -140,4 +143,4 @@ rule crops:
     conda:
         ENV
     shell:
-        JOB
+        COMMAND

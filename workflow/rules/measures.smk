@@ -1,79 +1,25 @@
-rule measure_verification:
-    """Error rates, their intervals and verdicts, for all models on one data set."""
-    input:
-        inputs(wiring.measure_verification_input),
-    output:
-        **at.measures("verification", (*layout.VERIFICATION_TABLES, "notes")),
-    params:
-        order=order("measure_verification", wiring.measure_verification),
-        files=driver.files,
-    log:
-        log_of("measure_verification/{dataset}"),
-    resources:
-        mem_mb=growing(8000),
-        runtime=growing(30),
-    conda:
-        ENV
-    shell:
-        JOB
+# One rule for each audit: measure_verification, measure_scores, measure_classification, measure_frequency and so on.
+for audit in AUDITS.values():
 
-
-rule measure_scores:
-    """The same for a file of scores."""
-    input:
-        inputs(wiring.measure_scores_input),
-    output:
-        **at.measures("scores", (*layout.VERIFICATION_TABLES, "notes")),
-        groups=at.groups.replace("{task}", "scores"),
-    params:
-        order=order("measure_scores", wiring.measure_scores),
-        files=driver.files,
-    log:
-        log_of("measure_scores/{dataset}"),
-    resources:
-        mem_mb=growing(8000),
-        runtime=growing(30),
-    conda:
-        ENV
-    shell:
-        JOB
-
-
-rule measure_classification:
-    """Accuracies, disparities and embedding shifts, for all classifiers on one data set."""
-    input:
-        inputs(wiring.measure_classification_input),
-    output:
-        **at.measures("classification", (*layout.CLASSIFICATION_TABLES, "notes")),
-    params:
-        order=order("measure_classification", wiring.measure_classification),
-        files=driver.files,
-    log:
-        log_of("measure_classification/{dataset}"),
-    resources:
-        mem_mb=growing(8000),
-        runtime=growing(30),
-    conda:
-        ENV
-    shell:
-        JOB
-
-
-rule measure_frequency:
-    """Mean band importances, and the tests of their differences."""
-    input:
-        inputs(wiring.measure_frequency_input),
-    output:
-        **at.measures("{task}", layout.FREQUENCY_TABLES),
-    params:
-        order=order("measure_frequency", wiring.measure_frequency),
-        files=driver.files,
-    log:
-        log_of("measure_frequency/{task}/{dataset}"),
-    resources:
-        mem_mb=growing(8000),
-        runtime=growing(30),
-    conda:
-        ENV
-    shell:
-        JOB
+    rule:
+        name:
+            f"measure_{audit.name}"
+        input:
+            unpack(stored_results(audit)),
+        output:
+            # work/measures/{task}/{dataset}/TABLE.parquet
+            **{table: layout.measure(table) for table in audit.tables},
+        wildcard_constraints:
+            task=audit.name if audit.name in TASK_AUDITS else one_of(TASK_AUDITS),
+        params:
+            step=settings_of(measures.Measure, audit=audit.name),
+            files=named_files(measures.Measure),
+        log:
+            OUT / "logs" / f"measure_{audit.name}" / "{task}/{dataset}.log",
+        resources:
+            mem_mb=growing(8000),
+            runtime=growing(30),
+        conda:
+            ENV
+        shell:
+            COMMAND

@@ -1,145 +1,191 @@
-# `use rule` does not pass `localrule` on.
-localrules:
-    measure_tables,
-    frequency_tables,
-    training_tables,
-    frequency_paper,
-    disparity_paper,
-    claims,
-    cards,
-    report,
+# The parts that each rule NAME_tables joins, by table. Groups and notes go to data_tables.
+OWN_PARTS = plan.table_parts(*TASK_AUDITS)
+JOINED = {
+    "measure": {table: parts for table, parts in OWN_PARTS.items() if table not in ("groups", "notes")},
+    **{name: plan.table_parts(name) for name in AUDITS if name not in TASK_AUDITS},
+    "training": {table: parts for table, parts in (("curves", CURVES), ("recipes", RECIPES)) if parts},
+}
+STORES = plan.stores()
+EXPLAINED = [audited for audited in VERIFIED[:1] if explained(*audited)]
+
+for name, parts in JOINED.items():
+
+    rule:
+        name:
+            f"{name}_tables"
+        input:
+            **parts,
+        output:
+            **layout.tables(parts),
+        params:
+            step=settings_of(tables.Tables),
+            files=named_files(tables.Tables),
+        log:
+            OUT / "logs" / f"{name}_tables.log",
+        localrule: True
+        conda:
+            ENV
+        shell:
+            COMMAND
 
 
 rule data_tables:
     """List the groups, the notes on labels, and the images that failed."""
     input:
-        **products.data_tables_input(),
+        groups=layout.measures("groups", plan.audited_sets()),
+        notes=[
+            *expand(OUT / "work/notes/{dataset}.parquet", dataset=dict(STORES)),
+            *OWN_PARTS["notes"],
+            *expand(OUT / "work/notes/split/{dataset}.parquet", dataset=if_split(*plan.datasets)),
+        ],
+        faces=[OUT / f"work/faces/{dataset}.parquet" for dataset, crop in STORES],
+        crops=[OUT / f"work/crops/{dataset}/{crop}.parquet" for dataset, crop in STORES],
     output:
-        **at.tables_by_name(products.data_table_names()),
+        **layout.tables(["groups", "notes", "failures"] if STORES else ["groups", "notes"]),
     params:
-        order=order("data_tables"),
-        files=driver.files,
+        step=settings_of(tables.DataTables),
+        files=named_files(tables.DataTables),
     log:
-        log_of("data_tables"),
+        OUT / "logs/data_tables.log",
     localrule: True
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
-use rule data_tables as measure_tables with:
+rule frequency_paper:
+    """Set the verifiers' accuracies beside the frequency paper's."""
     input:
-        **products.measure_parts(),
+        metrics=layout.measures("metrics", VERIFIED[:1]),
     output:
-        **at.tables_by_name(products.measure_parts()),
+        **layout.tables(papers.frequency_tables(plan), "tex"),
     params:
-        order=order("tables"),
-        files=driver.files,
+        step=settings_of(tables.FrequencyPaper),
+        files=named_files(tables.FrequencyPaper),
     log:
-        log_of("measure_tables"),
+        OUT / "logs/frequency_paper.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND
 
 
-use rule measure_tables as frequency_tables with:
+rule disparity_paper:
+    """Write the tables of the grid of classifiers."""
     input:
-        **products.frequency_parts(),
+        metrics=layout.measures("metrics", CLASSIFIED),
+        shifts=layout.measures("shifts", CLASSIFIED),
+        groups=layout.measures("groups", CLASSIFIED),
+        recipes=RECIPES,
     output:
-        **at.tables_by_name(products.frequency_parts()),
-    log:
-        log_of("frequency_tables"),
-
-
-use rule measure_tables as training_tables with:
-    input:
-        **products.training_parts(),
-    output:
-        **at.tables_by_name(products.training_parts()),
-    log:
-        log_of("training_tables"),
-
-
-use rule data_tables as frequency_paper with:
-    input:
-        **products.frequency_paper_input(),
-    output:
-        **at.tables_by_name(products.frequency_paper_names(), "tex"),
+        **layout.tables(papers.disparity_tables(plan), "tex"),
     params:
-        order=order("frequency_paper", products.frequency_paper),
-        files=driver.files,
+        step=settings_of(tables.DisparityPaper),
+        files=named_files(tables.DisparityPaper),
     log:
-        log_of("frequency_paper"),
+        OUT / "logs/disparity_paper.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND
 
 
-use rule data_tables as disparity_paper with:
+rule claims:
+    """Test the papers' claims."""
     input:
-        **products.disparity_paper_input(),
+        verification=layout.measures("comparison", VERIFIED[:1]),
+        frequency=layout.measures("frequency", EXPLAINED),
+        band_tests=layout.measures("band_tests", EXPLAINED),
+        band_differences=layout.measures("band_differences", EXPLAINED),
+        metrics=layout.measures("metrics", CLASSIFIED),
+        comparison=layout.measures("comparison", CLASSIFIED),
+        shifts=layout.measures("shifts", CLASSIFIED),
     output:
-        **at.tables_by_name(products.disparity_paper_names(), "tex"),
+        **layout.tables(["claims"] if plan.study.papers or WEIGHTS else []),
     params:
-        order=order("disparity_paper", products.disparity_paper),
-        files=driver.files,
+        step=settings_of(tables.Claims),
+        files=named_files(tables.Claims),
     log:
-        log_of("disparity_paper"),
+        OUT / "logs/claims.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND
 
 
-use rule data_tables as claims with:
+TABLES = [
+    file
+    for name in (*(f"{name}_tables" for name in JOINED), "data_tables", "frequency_paper", "disparity_paper", "claims")
+    for file in getattr(rules, name).output
+]
+
+
+rule cards:
+    """Write a page on each trained model."""
     input:
-        **products.claims_input(),
+        weights=WEIGHTS,
+        metrics=OWN_PARTS["metrics"],
     output:
-        **at.tables_by_name(products.claims_names()),
+        folder=directory(OUT / "model_cards"),
     params:
-        order=order("claims", products.claims),
-        files=driver.files,
+        step=settings_of(pages.Cards),
+        files=named_files(pages.Cards),
     log:
-        log_of("claims"),
-
-
-use rule data_tables as cards with:
-    input:
-        **products.cards_input(),
-    output:
-        folder=directory(at.cards),
-    params:
-        order=order("cards", products.cards),
-        files=driver.files,
-    log:
-        log_of("cards"),
+        OUT / "logs/cards.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND
 
 
 rule figure:
     """Draw one figure from the tables of its own data sets."""
     input:
-        inputs(products.figure_input),
+        unpack(lambda wildcards: FIGURES[wildcards.name].inputs),
     output:
-        pdf=at.figure.format(name="{name}", format="pdf"),
+        pdf=OUT / "figures/{name}.pdf",
         png=report(
-            at.figure.format(name="{name}", format="png"),
+            OUT / "figures/{name}.png",
             caption="../report/figure.rst",
             category="Figures",
             labels={"figure": "{name}"},
         ),
     wildcard_constraints:
-        name=one_of(products.figures),
+        name=one_of(FIGURES),
     params:
-        order=order("figure", products.figure),
-        files=driver.files,
-        caption=lambda wildcards: caption(products.figures[wildcards.name].kind),
+        step=settings_of(pages.Figure),
+        files=named_files(pages.Figure),
+        caption=lambda wildcards: FIGURES[wildcards.name].caption,
     log:
-        log_of("figure/{name}"),
+        OUT / "logs/figure/{name}.log",
     localrule: True
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
-use rule data_tables as report with:
+rule report:
+    """Write the page that holds it all."""
     input:
-        **products.report_input(),
+        tables=[file for file in TABLES if file.endswith(".parquet")],
+        figures=expand(OUT / "figures/{name}.png", name=FIGURES),
+        runs=model_runs(),
+        stamps=plan.used_stamps(),
     output:
-        report=report(at.report, category="Report", labels={"page": "Findings, figures and tables"}),
+        report=report(OUT / "report.html", category="Report", labels={"page": "Findings, figures and tables"}),
     params:
-        order=order("report", products.report),
-        files=driver.files,
+        step=settings_of(pages.Report),
+        files=named_files(pages.Report),
     log:
-        log_of("report"),
+        OUT / "logs/report.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND

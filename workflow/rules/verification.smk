@@ -1,17 +1,21 @@
 rule train_verifier:
-    """Train the baseline, or a model without one group. Its resumable state is no output, so it outlives a failure."""
+    """Train the baseline, or a model without one group. Its crops are `ancient`: correcting them retrains nothing."""
     input:
-        inputs(wiring.train_verifier_input),
+        faces=each(OUT / "work/faces/{dataset}.parquet", dataset=VERIFIER_SET),
+        crops=ancient(each(OUT / "work/crops/{dataset}/{crop}.parquet", dataset=VERIFIER_SET, crop=verifier_crop)),
+        store=ancient(each(OUT / "work/crops/{dataset}/{crop}.npy", dataset=VERIFIER_SET, crop=verifier_crop)),
+        detector=own_detector(VERIFIER_SET),
+        stamps=lambda wildcards: VERIFIERS[wildcards.model].stamps,
     output:
-        weights=at.verifier,
-        curves=at.verifier_curves,
+        weights=OUT / "models/{model}.safetensors",
+        curves=OUT / "work/curves/{model}.parquet",
     wildcard_constraints:
         model=one_of(plan.trained("verification")),
     params:
-        order=order("train_verifier", wiring.train_verifier),
-        files=driver.files,
+        step=settings_of(verification.TrainVerifier),
+        files=named_files(verification.TrainVerifier),
     log:
-        log_of("train_verifier/{model}"),
+        OUT / "logs/train_verifier/{model}.log",
     threads: plan.study.threads
     resources:
         mem_mb=growing(64000),
@@ -20,21 +24,26 @@ rule train_verifier:
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
 
 
 rule embed:
-    """Embed the faces and score the pairs."""
+    """Embed the faces that are in some pair."""
     input:
-        inputs(wiring.embed_input),
+        faces=OUT / "work/faces/{dataset}.parquet",
+        crops=each(OUT / "work/crops/{dataset}/{crop}.parquet", crop=verifier_crop),
+        store=each(OUT / "work/crops/{dataset}/{crop}.npy", crop=verifier_crop),
+        pairs=OUT / "work/pairs/{dataset}.parquet",
+        stamps=given_verifier,
+        trained=each(OUT / "models/{model}.safetensors", model=if_trained),
+        curves=each(OUT / "work/curves/{model}.parquet", model=if_trained),
     output:
-        embeddings=at.embeddings,
-        scores=at.scores,
+        embeddings=OUT / "work/embeddings/{model}/{dataset}.parquet",
     params:
-        order=order("embed", wiring.embed),
-        files=driver.files,
+        step=settings_of(verification.Embed),
+        files=named_files(verification.Embed),
     log:
-        log_of("embed/{model}/{dataset}"),
+        OUT / "logs/embed/{model}/{dataset}.log",
     threads: plan.study.threads
     resources:
         mem_mb=growing(8000),
@@ -43,20 +52,47 @@ rule embed:
     conda:
         ENV
     shell:
-        JOB
+        COMMAND
+
+
+rule score:
+    """Score the pairs from the stored embeddings."""
+    input:
+        embeddings=OUT / "work/embeddings/{model}/{dataset}.parquet",
+        pairs=OUT / "work/pairs/{dataset}.parquet",
+    output:
+        scores=OUT / "work/scores/{model}/{dataset}.parquet",
+    params:
+        step=settings_of(verification.Score),
+        files=named_files(verification.Score),
+    log:
+        OUT / "logs/score/{model}/{dataset}.log",
+    resources:
+        mem_mb=growing(8000),
+        runtime=growing(30),
+    conda:
+        ENV
+    shell:
+        COMMAND
 
 
 rule explain_verifier:
     """Mask each frequency band in turn."""
     input:
-        inputs(wiring.embed_input),
+        faces=OUT / "work/faces/{dataset}.parquet",
+        crops=each(OUT / "work/crops/{dataset}/{crop}.parquet", crop=verifier_crop),
+        store=each(OUT / "work/crops/{dataset}/{crop}.npy", crop=verifier_crop),
+        pairs=OUT / "work/pairs/{dataset}.parquet",
+        stamps=given_verifier,
+        trained=each(OUT / "models/{model}.safetensors", model=if_trained),
+        curves=each(OUT / "work/curves/{model}.parquet", model=if_trained),
     output:
-        importance=at.importance.replace("{task}", "verification"),
+        importance=OUT / "work/importance/verification/{model}/{dataset}.parquet",
     params:
-        order=order("explain_verifier", wiring.explain_verifier),
-        files=driver.files,
+        step=settings_of(verification.ExplainVerifier),
+        files=named_files(verification.ExplainVerifier),
     log:
-        log_of("explain_verifier/{model}/{dataset}"),
+        OUT / "logs/explain_verifier/{model}/{dataset}.log",
     threads: plan.study.threads
     resources:
         mem_mb=growing(8000),
@@ -65,4 +101,4 @@ rule explain_verifier:
     conda:
         ENV
     shell:
-        JOB
+        COMMAND

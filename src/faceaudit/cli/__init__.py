@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+"""Define the command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`verify`, `classify` and `scores`: each turns its options into a study file and runs the workflow on it."""
+"""Run `verify`, `classify` and `scores`: each turns its options into a study file and runs the workflow on it."""
 
 import hashlib
 import os
@@ -45,14 +45,14 @@ def target(options: Options) -> Options:
 
 
 def faces_entry(text: str) -> tuple[str, Options]:
-    """The name and the study's entry for FACES."""
+    """Return the name and the study's entry for FACES."""
     reader, _, folder = text.partition(":")
     if reader not in READERS or Path(text).exists():
         reader, folder = "table", text
     path = Path(folder).expanduser().absolute()
     if not path.exists():
         raise UserError(
-            f"{folder} does not exist; give a face table, or READER:FOLDER with one of {', '.join(READERS[1:])}"
+            f"{folder} does not exist; give a face table, or READER:FOLDER with one of {', '.join(list(READERS)[1:])}"
         )
     generic = path.stem.lower() in ("faces", "labels", "table")
     name = reader if reader != "table" else path.resolve().parent.name if generic else path.stem
@@ -60,7 +60,7 @@ def faces_entry(text: str) -> tuple[str, Options]:
 
 
 def model_entry(options: Options) -> tuple[str, Options]:
-    """The name and the study's entry for the model, with absolute paths, since the study runs in its own folder."""
+    """Return the name and the study's entry for the model, with absolute paths: the study runs in its own folder."""
     entry = _given(options, "model", "color", "mean", "std", "size", "crop", "resize")
     text = options["model"]
     name, _, file = text.partition(":")
@@ -106,7 +106,7 @@ def _with_model(options: Options, task: str) -> tuple[str, Options]:
 
 
 def _revision(model: Model) -> str:
-    """A digest of the weights that a user's function comes up with, from wherever, and of the user's modules."""
+    """Return a digest of the weights that a user's function loads, from wherever, and of the user's modules."""
     import torch
 
     from faceaudit.models.load import load_model

@@ -1,4 +1,4 @@
-"""`check-model`: which scaling, framing and order of classes suit a model."""
+"""Run `check-model`: find which scaling, framing and order of classes suit a model."""
 
 import sys
 from pathlib import Path

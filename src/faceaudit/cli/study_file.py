@@ -1,8 +1,8 @@
-"""Putting a command's study into its output folder, without harm to what is there."""
+"""Put a command's study into its output folder, without harm to what is there."""
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from os import close
 from pathlib import Path
@@ -10,30 +10,42 @@ from pathlib import Path
 import click
 
 from faceaudit.config import Study
+from faceaudit.driver.folder import INCOMPLETE, MARKER, claim, lock, mark_complete, mark_incomplete
+from faceaudit.driver.guards import check_columns
 from faceaudit.errors import UserError
 from faceaudit.files import atomic
-from faceaudit.plan.folder import MARKER, claim, lock, mark_incomplete
+from faceaudit.plan.plan import Plan
 
 
 @contextmanager
 def written(text: str, study: Study, file: Path) -> Iterator[int | None]:
     """Write a study file, and yield the descriptor that locks its folder. A command that is refused changes nothing."""
-    claim(file.parent, [file.name])
-    descriptor = lock(file.parent)
-    try:
+    folder, report = file.parent, file.with_name("report.html")
+    claim(folder, [file.name])
+    with ExitStack() as leaving:
+        if (descriptor := lock(folder)) is not None:
+            leaving.callback(close, descriptor)
         earlier = file.read_bytes() if file.exists() else None
+        if earlier is not None and earlier != text.encode():
+            plan = Plan(study.model_copy(update={"output": str(folder)}))
+            check_columns(plan, plan.audited_sets())
+            _spare_edits(file, earlier)
+        whole = report.exists() and not (folder / INCOMPLETE).exists()
         if earlier != text.encode():
-            if earlier is not None:
-                _check_inputs(study)
-                _spare_edits(file, earlier)
-            mark_incomplete(file.parent)
-            with atomic(file) as scratch:
-                scratch.write_bytes(text.encode())
-        file.with_name(MARKER).write_text(hashlib.sha256(text.encode()).hexdigest())
-        yield descriptor
-    finally:
-        if descriptor is not None:
-            close(descriptor)
+            mark_incomplete(folder)
+        _write(file, text.encode())
+        try:
+            yield descriptor
+        finally:  # A run that has started has deleted the report, and one that has succeeded has marked the folder.
+            if earlier and whole and report.exists() and (folder / INCOMPLETE).exists():
+                _write(file, earlier)
+                mark_complete(folder)
+
+
+def _write(file: Path, content: bytes) -> None:
+    with atomic(file) as scratch:
+        scratch.write_bytes(content)
+    file.with_name(MARKER).write_text(hashlib.sha256(content).hexdigest())
 
 
 def _spare_edits(file: Path, earlier: bytes) -> None:
@@ -48,24 +60,3 @@ def _spare_edits(file: Path, earlier: bytes) -> None:
             f"{file} has been edited, and this command would replace it; run it with `faceaudit run {file.parent}`, "
             "delete it, or choose another folder"
         )
-
-
-def _check_inputs(study: Study) -> None:
-    """Make the first jobs' checks now, since Snakemake deletes a job's earlier results before it starts."""
-    from faceaudit.data.faces import check_groups
-    from faceaudit.data.labels import class_numbers
-    from faceaudit.data.pairs import read_pairs
-    from faceaudit.data.readers import read_dataset
-    from faceaudit.data.scores import read_scores
-
-    for scores in study.scores.values():
-        read_scores(Path(scores.path), distance=scores.distance, by=scores.by)
-    for task in (study.verification, study.classification):
-        for name, by in task.datasets.items() if task else ():
-            entry, source = study.datasets[name], f"data set '{name}'"
-            faces = read_dataset(entry.reader, Path(entry.path or "")).faces
-            check_groups(faces, by, source)
-            if entry.pairs:
-                read_pairs(Path(entry.pairs), faces)
-            if study.classification:
-                class_numbers(faces, study.classification.target, study.classification.classes, source)

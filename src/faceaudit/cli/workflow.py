@@ -1,4 +1,4 @@
-"""Starting the packaged workflow."""
+"""Start the packaged workflow."""
 
 import csv
 import os
@@ -15,9 +15,9 @@ import yaml
 from tqdm import tqdm
 
 from faceaudit.config import parse_study
+from faceaudit.driver.folder import LOCKED, mark_complete
 from faceaudit.errors import EXPLAINED, KILLED, UserError, shortage
 from faceaudit.jobs import warm
-from faceaudit.plan.folder import LOCKED, mark_complete
 from faceaudit.stopping import STOPPED
 
 _PACKAGE = Path(__file__).parents[1]
@@ -26,7 +26,7 @@ PIPELINE = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKA
 
 
 def init(folder: Path, study: str) -> Path:
-    """Copy a packaged study and the Slurm profile into a folder."""
+    """Copy a packaged study and the Slurm profile into a folder, and return the study's file."""
     target, profile = folder / "study.yaml", folder / "slurm" / "config.yaml"
     if target.exists():
         raise UserError(f"{target} exists already; edit it, or choose another folder")
@@ -60,7 +60,7 @@ def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None) -> 
         sys.exit(main(arguments))  # In this process, so that on a signal it can cancel its cluster jobs.
     report = file.parent / study.output / "report.html"
     if not report.exists():  # There is work to do, and its libraries can load while Snakemake does.
-        warm.start_servers(["faces", "figure"], str(file.parent))
+        warm.start_servers(["tables", "figures"], str(file.parent))
     _run_quietly([sys.executable, "-m", "snakemake", *arguments], file.parent, lock)
     mark_complete(report.parent)
     with (report.parent / "tables/setup.csv").open(encoding="utf-8-sig", newline="") as table:

@@ -1,1 +1,1 @@
-"""One module for each rule: it reads the rule's inputs, calls the logic and writes the outputs."""
+"""Run one job: in a process of its own, or forked from a server that holds its libraries."""

@@ -1,6 +1,5 @@
-"""Running one job: its log, its lock, and what the user hears if it fails."""
+"""Run one job: keep its log and its lock, and tell the user if it fails."""
 
-import importlib
 import json
 import logging
 import os
@@ -13,14 +12,20 @@ from filelock import FileLock
 
 from faceaudit.data.fetch.sources import local
 from faceaudit.errors import EXPLAINED, UserError, shortage
-from faceaudit.jobs.job import Job
+from faceaudit.steps.job import Job
+from faceaudit.steps.networks import Training
+from faceaudit.steps.registry import STEPS
 
 logger = logging.getLogger("faceaudit")
 
 
-def execute(order: str, files: str, log: str, *, forked: bool = False) -> int:
-    """Run one job, and return its exit status."""
-    job = Job(**json.loads(local(order)), **json.loads(files))
+def execute(step: str, files: str, log: str, *, forked: bool = False) -> int:
+    """Run one job, given its step and its files as JSON, and return its exit status."""
+    values = json.loads(local(step)) | json.loads(files)
+    for side in ("inputs", "outputs"):
+        values[side] = {name: list(map(Path, paths)) for name, paths in values[side].items()}
+    values.pop("server")
+    job = Job(**values | {"folder": Path(values["folder"])})
     # Snakemake talks on stderr. With the jobs on stdout, the command line can show one without the other.
     sys.stderr = sys.stdout
     logging.raiseExceptions = False  # On a full disk, each line of the log would print a traceback.
@@ -33,7 +38,10 @@ def execute(order: str, files: str, log: str, *, forked: bool = False) -> int:
         file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         logger.addHandler(file)
         logger.info("%s runs in process %d%s", job.name, os.getpid(), ", forked from a server" * forked)
-        return _run(job) if "LOCAL_RANK" in os.environ else _supervise(job, [order, files, log])
+        if "LOCAL_RANK" not in os.environ:
+            return _supervise(job, [step, files, log])
+        STEPS[job.name](**job.settings).run(job)
+        return 0
     except Exception as error:
         if line := shortage(error):  # Several jobs may meet it, so it goes where the command line can say it once.
             logger.info("%r", error)
@@ -48,20 +56,17 @@ def execute(order: str, files: str, log: str, *, forked: bool = False) -> int:
 
 
 def _supervise(job: Job, arguments: list[str]) -> int:
-    state = Path(job.context["state"])
-    state.mkdir(parents=True, exist_ok=True)
+    job.folder.mkdir(parents=True, exist_ok=True)
     # A job can outlive a killed Snakemake. Its successor waits here rather than write the same files beside it.
-    with FileLock(state.with_suffix(".lock")):
-        if job.name.startswith("train_") and job.context["gpus"] > 1:
-            torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={job.context['gpus']}"]
-            status = subprocess.call([sys.executable, *torchrun, "-m", "faceaudit.jobs", *arguments])
-        else:
-            status = _run(job)
-        if status == 0:
-            shutil.rmtree(state, ignore_errors=True)
-    return status
-
-
-def _run(job: Job) -> int:
-    importlib.import_module(f"faceaudit.jobs.{job.name}").run(job)
+    with FileLock(job.folder.with_suffix(".lock")):
+        step = STEPS[job.name](**job.settings)
+        if not isinstance(step, Training):
+            step.run(job)
+        elif step.needs_training(job):
+            torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={job.gpus}"]
+            if job.gpus <= 1:
+                step.run(job)
+            elif status := subprocess.call([sys.executable, *torchrun, "-m", "faceaudit.jobs", *arguments]):
+                return status
+        shutil.rmtree(job.folder, ignore_errors=True)
     return 0

@@ -1,4 +1,4 @@
-"""The servers that `warm` starts: each imports some libraries once, and forks for every job."""
+"""Serve jobs for `warm`: import some libraries once, and fork for every job."""
 
 import gc
 import importlib
@@ -32,7 +32,7 @@ def main(modules: dict[int, list[str]]) -> NoReturn:
 
 
 def _serve(listener: socket.socket) -> None:
-    """Standard input is a pipe from the process that started the servers. It becomes readable when that one ends."""
+    """Fork for each caller until standard input, a pipe from the process that started the servers, closes."""
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with listener.accept()[0] as connection:
             if not os.fork():

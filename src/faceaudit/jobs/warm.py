@@ -1,4 +1,4 @@
-"""Handing jobs to servers that have already imported their libraries, which is most of a short job's time.
+"""Hand jobs to servers that have already imported their libraries, which is most of a short job's time.
 
 A job that finds no server runs by itself, with the same result. Every job loads this module, so it imports little.
 """
@@ -8,6 +8,7 @@ import json
 import os
 import socket
 import sys
+import zlib
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -22,30 +23,29 @@ ONE_NUMPY_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 # What each server imports beyond the libraries of all jobs.
 _MODULES = {
     "tables": ["scipy.special", "scipy.sparse.csgraph"],
-    "figures": ["matplotlib.figure", "matplotlib.backends.backend_pdf", "fontTools.subset"],
+    "figures": ["seaborn", "jinja2", "matplotlib.backends.backend_pdf", "fontTools.subset"],
 }
-# These never come from a server, since no server holds torch.
-_NETWORK_JOBS = ("embed", "predict", "attribute", "explain_", "train_")
 
 
-def _server(job: str) -> str | None:
-    return None if job.startswith(_NETWORK_JOBS) else "figures" if job == "figure" else "tables"
+def _address(folder: str, server: str) -> str:
+    """Return a server's socket. Its name holds the environment's, so that a job in a conda environment finds none."""
+    return f"{folder}/{server}-{zlib.crc32(os.fsencode(sys.prefix)):x}"
 
 
-def start_servers(jobs: Collection[str], working_directory: str = ".") -> None:
-    """Start servers for the named jobs, unless an ancestor has. They end when this process does, killed or not."""
+def start_servers(names: Collection[str | None], working_directory: str = ".") -> None:
+    """Start the named servers, unless an ancestor has. They end when this process does, killed or not."""
     import shutil
     import subprocess
     import tempfile
 
-    modules = {server: wanted for server, wanted in _MODULES.items() if server in map(_server, jobs)}
+    modules = {server: wanted for server, wanted in _MODULES.items() if server in names}
     if not modules or FOLDER in os.environ or sys.platform != "linux":
         return
     with suppress(OSError):  # such as a temporary folder that can hold no socket
         folder = tempfile.mkdtemp(prefix="faceaudit-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         # They listen from now on, so that an early job waits for the imports rather than repeat them.
-        listeners = [socket.create_server(f"{folder}/{server}", family=socket.AF_UNIX) for server in modules]
+        listeners = [socket.create_server(_address(folder, server), family=socket.AF_UNIX) for server in modules]
         by_descriptor = dict(zip(map(socket.socket.fileno, listeners), modules.values(), strict=True))
         process = subprocess.Popen(
             [sys.executable, "-m", "faceaudit.jobs.server", json.dumps(by_descriptor)],
@@ -68,12 +68,12 @@ def delegate(arguments: list[str]) -> int | None:
     Returns:
         The job's exit status, or None if no server took it.
     """
-    name = json.loads(arguments[0])["name"]
-    if not (server := _server(name)):
+    name, server = json.loads(arguments[0])["name"], json.loads(arguments[1])["server"]
+    if not server:
         return None
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            connection.connect(f"{os.environ[FOLDER]}/{server}")
+            connection.connect(_address(os.environ[FOLDER], server))
             socket.send_fds(connection, [b"\0"], [0, 1, 2])
             connection.sendall(json.dumps([arguments, os.getcwd(), dict(os.environ)]).encode() + b"\n")  # noqa: PTH109
             if not connection.recv(1):

@@ -1,1 +1,1 @@
-"""From a study to the files, inputs and settings of its jobs. Read at every start, so it imports nothing heavy."""
+"""Work out what a study covers. Every start runs this, so it imports nothing heavy."""

@@ -1,22 +1,25 @@
-"""What a study needs from outside: data sets, weights, lists. Each enters the workflow as one small stamp file."""
+"""Fingerprint what a study needs from outside: data sets, weights, lists. Each enters the workflow as a stamp file."""
 
 import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from faceaudit.data.fetch.sources import SOURCES, cache_path
+from faceaudit.data.fetch.sources import SOURCES, cache_folder, cache_path
 from faceaudit.data.readers import read_dataset
 from faceaudit.data.readers.layout import PARTS, outside
 from faceaudit.errors import UserError
+from faceaudit.files import atomic, content_hash
 from faceaudit.plan.layout import Layout
 
 LARGE = 20_000
 """A request for one figure or table trusts the last look at an input with more files than this."""
+_BYTES_WORTH_REMEMBERING = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Input:
     Attributes:
         source: Its key in `SOURCES`, which says where to get it.
         reader: For a data set, its reader, which may use files beyond `path`.
+        model: Whether it is part of a model, and so known by its content.
     """
 
     name: str
@@ -35,11 +39,12 @@ class Input:
     source: str | None = None
     optional: bool = False
     reader: str | None = None
+    model: bool = False
 
     @cached_property
     def recorded(self) -> dict[str, Any] | None:
         """Its stamp from an earlier run. Results outlive their raw data through it."""
-        stamp = Path(self.layout.stamp.format(name=self.name))
+        stamp = Path(self.layout.stamp(self.name))
         recorded = json.loads(stamp.read_bytes()) if stamp.exists() else None
         return recorded if recorded and recorded["path"] == self.path else None
 
@@ -64,21 +69,19 @@ class Input:
     @property
     def file(self) -> str:
         """What rules depend on."""
-        if self.downloaded:
-            return self.layout.download.format(source=self.source)
-        return self.layout.stamp.format(name=self.name)
+        return self.layout.download(self.source) if self.downloaded and self.source else self.layout.stamp(self.name)
 
     @property
     def instructions(self) -> str:
         place = f"Put it at {self.path}." if self.path else "Name its file under 'weights' in the study."
         return f"{SOURCES[self.source].how} {place}" if self.source else f"Nothing is at {self.path}."
 
-    def stamp(self, *, quick: bool) -> dict[str, Any]:
-        """Its path, and one fingerprint of the names, sizes and times of its files."""
+    def stamp(self, *, quick: bool = False) -> dict[str, Any]:
+        """Return its path, and one fingerprint of its files: of a model's content, else of their sizes and times."""
         if self.recorded and (not self.present or (quick and self.recorded["files"] > LARGE)):
             return self.recorded
         try:
-            lines = sorted(_describe(self._files())) if self.present else []
+            lines = sorted(_describe(self._files(), self.model)) if self.present else []
         except UserError:  # such as a face table whose images are gone
             if quick and self.recorded:
                 return self.recorded
@@ -94,9 +97,7 @@ class Input:
             yield from _external_data(path)
         beyond = outside(self.reader, path) if self.reader in PARTS else []
         for place in (path, *map(Path, map(os.path.relpath, beyond))):
-            yield from (
-                _walk(str(place), skip=Path(self.layout.work).parent.resolve()) if place.is_dir() else [str(place)]
-            )
+            yield from (_walk(str(place), skip=self.layout.output.resolve()) if place.is_dir() else [str(place)])
 
 
 def _external_data(model: Path) -> list[str]:
@@ -109,12 +110,12 @@ def _external_data(model: Path) -> list[str]:
 
 
 def _holds_something(path: str) -> bool:
-    """An empty folder is what an unmounted or purged data set looks like."""
+    """Return whether a path is a file or a folder with files. An empty folder is what a purged data set looks like."""
     return any(Path(path).iterdir()) if Path(path).is_dir() else Path(path).exists()
 
 
 def _walk(folder: str, skip: Path) -> Iterator[str]:
-    """Every file under `folder`, but for hidden ones and the study's own output."""
+    """Yield every file under `folder`, but for hidden ones and the study's own output."""
     for root, folders, files in os.walk(folder, followlinks=True):
         folders[:] = [
             name
@@ -124,11 +125,26 @@ def _walk(folder: str, skip: Path) -> Iterator[str]:
         yield from (f"{root}/{name}" for name in files if not name.startswith("."))
 
 
-def _describe(files: Iterable[str]) -> Iterator[str]:
+def _describe(files: Iterable[str], by_content: bool) -> Iterator[str]:
     for file in files:
         try:
             status = os.stat(file)  # noqa: PTH116 (a million Path objects would triple the time)
+            mark = (
+                _hash(file, status) if by_content else f"{status.st_size} {status.st_mtime_ns} {status.st_mode & 0o444}"
+            )
         except OSError:
-            yield f"{file} missing"
-        else:
-            yield f"{file} {status.st_size} {status.st_mtime_ns} {status.st_mode & 0o444}"
+            mark = "missing"
+        yield f"{file} {mark}"
+
+
+def _hash(file: str, status: os.stat_result) -> str:
+    """Return a file's hash. The cache keeps a large file's under its inode's change time, which no program can set."""
+    if status.st_size < _BYTES_WORTH_REMEMBERING:
+        return content_hash(Path(file))
+    note = cache_folder() / f"hashes/{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+    if note.exists():
+        return note.read_text()
+    digest = content_hash(Path(file))
+    with suppress(OSError), atomic(note) as scratch:
+        scratch.write_text(digest)
+    return digest

@@ -1,58 +1,39 @@
-"""Where each file of a study lies."""
+"""Name the files of a study that Python code looks for. The rules write out the rest."""
 
 from collections.abc import Iterable
-from pathlib import PurePosixPath
-
-VERIFICATION_TABLES = ("metrics", "comparison", "det", "cross_group", "even_model", "setup")
-CLASSIFICATION_TABLES = ("metrics", "comparison", "shifts", "setup")
-FREQUENCY_TABLES = ("frequency", "band_spread", "band_tests", "band_differences")
+from pathlib import Path
 
 
 class Layout:
-    """Path patterns under a study's output folder. Snakemake fills in their wildcards, and so does `str.format`."""
+    """Paths under a study's output folder."""
 
     def __init__(self, output: str) -> None:
-        def at(pattern: str) -> str:
-            return str(PurePosixPath(output, pattern))
+        self.output = Path(output)
+        self.work = self.output / "work"
+        self.report = self.output / "report.html"
 
-        self.work = at("work")
-        self.log = at("logs/{job}.log")
-        self.stamp = at("work/inputs/{name}.json")
-        self.download = at("work/downloads/{source}.json")
-        self.detector = at("work/detectors/{dataset}.json")
-        self.drawn = at("work/drawn/{dataset}")
-        self.faces = at("work/faces/{dataset}.parquet")
-        self.pairs = at("work/pairs/{dataset}.parquet")
-        self.notes = at("work/notes/{dataset}.parquet")
-        self.groups = at("work/groups/{task}/{dataset}.parquet")
-        self.split = at("work/split/{dataset}.parquet")
-        self.split_notes = at("work/notes/split/{dataset}.parquet")
-        self.store = at("work/crops/{dataset}/{crop}.npy")
-        self.crops = at("work/crops/{dataset}/{crop}.parquet")
-        self.verifier = at("models/{model}.safetensors")
-        self.verifier_curves = at("work/curves/{model}.parquet")
-        self.classifiers = at("models/{model}/seed-{seed}")
-        self.classifier_curves = at("work/curves/{model}/seed-{seed}.parquet")
-        self.recipes = at("work/recipes/{model}/seed-{seed}.parquet")
-        self.embeddings = at("work/embeddings/{model}/{dataset}.parquet")
-        self.scores = at("work/scores/{model}/{dataset}.parquet")
-        self.predictions = at("work/predictions/{model}/{dataset}.parquet")
-        self.importance = at("work/importance/{task}/{model}/{dataset}.parquet")
-        self.attributions = at("work/attributions/{model}.parquet")
-        self.measure = at("work/measures/{task}/{dataset}/{table}.parquet")
-        self.table = at("tables/{name}.{format}")
-        self.figure = at("figures/{name}.{format}")
-        self.cards = at("model_cards")
-        self.report = at("report.html")
+    def stamp(self, name: str) -> str:
+        """Return the file that stands for one of the user's inputs."""
+        return str(self.work / f"inputs/{name}.json")
 
-    def measures(self, task: str, tables: tuple[str, ...]) -> dict[str, str]:
-        """The outputs of a rule that measures one data set, by table."""
-        return {table: self.measure.format(task=task, dataset="{dataset}", table=table) for table in tables}
+    def download(self, source: str) -> str:
+        """Return the file that stands for a download."""
+        return str(self.work / f"downloads/{source}.json")
 
-    def tables(self, names: list[str], *formats: str) -> list[str]:
-        """The files of some finished tables."""
-        return [self.table.format(name=name, format=format_) for name in names for format_ in formats]
+    def drawn(self, dataset: str) -> str:
+        """Return the folder of a synthetic data set."""
+        return str(self.work / f"drawn/{dataset}")
 
-    def tables_by_name(self, names: Iterable[str], *more_formats: str) -> dict[str, list[str]]:
-        """The outputs of a rule that finishes tables."""
-        return {name: self.tables([name], "parquet", "csv", *more_formats) for name in names}
+    def measure(self, table: str, task: str = "{task}", dataset: str = "{dataset}") -> str:
+        """Return the file with one data set's part of a result table, by default with wildcards."""
+        place = f"groups/{task}/{dataset}" if table == "groups" else f"measures/{task}/{dataset}/{table}"
+        return str(self.work / f"{place}.parquet")
+
+    def measures(self, table: str, audited: Iterable[tuple[str, str]]) -> list[str]:
+        """Return the parts of a result table, for some tasks and data sets."""
+        return [self.measure(table, task, dataset) for task, dataset in audited]
+
+    def tables(self, names: Iterable[str], *more_formats: str) -> dict[str, list[str]]:
+        """Return the files of some finished tables, by name."""
+        formats = ("parquet", "csv", *more_formats)
+        return {name: [str(self.output / f"tables/{name}.{suffix}") for suffix in formats] for name in names}

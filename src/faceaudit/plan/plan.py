@@ -1,12 +1,12 @@
-"""A study, narrowed to the inputs that are available."""
+"""Narrow a study to the inputs that are available."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from faceaudit.config import DataSet, Model, Study
+from faceaudit.config import ClassifierTraining, DataSet, Model, Study, VerifierTraining
 from faceaudit.data.fetch.sources import SOURCES
 from faceaudit.errors import UserError
 from faceaudit.models.catalogue import CATALOGUE, resolve
@@ -18,13 +18,13 @@ _PREPROCESSING = {"color", "mean", "std", "size", "crop", "resize"}
 
 
 def slug(text: str) -> str:
-    """A user's word as part of a file name. Two words that differ in more than case stay different."""
+    """Return a user's word as part of a file name. Two words that differ in more than case stay different."""
     plain = text.lower().replace(" ", "_")
     return re.sub(r"[^a-z0-9_+-]", lambda match: f"-{ord(match[0]):x}-", plain)
 
 
 def model_spec(model: Model, weights: str | None = None) -> ModelSpec:
-    """What a study's entry for a model means."""
+    """Return the specification that a study's entry for a model stands for."""
     given = model.model_dump(include=_PREPROCESSING)
     return resolve(model.model, weights=weights or model.weights, options=model.options, **given)
 
@@ -34,14 +34,15 @@ class Network:
     """A model to audit, or a grid row's models.
 
     Attributes:
-        needs: The stamps of its weights and code.
+        stamps: The files that stand for its weights and code.
         runs: For a trained network, the losses (of classifiers) that each seed trains.
     """
 
+    name: str
     spec: ModelSpec
     entry: Model
-    needs: tuple[str, ...]
-    runs: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    stamps: tuple[str, ...]
+    runs: dict[int, tuple[str, ...]]
 
     @property
     def crop(self) -> str:
@@ -49,9 +50,12 @@ class Network:
         preprocessing = self.spec.preprocessing
         return f"{preprocessing.crop}_{preprocessing.size}_{preprocessing.resize}"
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"spec": self.spec, "folder": self.entry.folder, "revision": self.entry.revision}
+    def members(self, seeds: int | None = None) -> list[tuple[str, int | None]]:
+        """Return the name and seed of each of its models, for all seeds or the first so many."""
+        runs = list(self.runs.items())[:seeds]
+        if any(losses for _, losses in runs):
+            return [(f"{self.name}/{loss}", seed) for seed, losses in runs for loss in losses]
+        return [(self.name, next(iter(self.runs), None))]
 
 
 class Plan:
@@ -65,56 +69,97 @@ class Plan:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.at = Layout(study.output)
+        self.layout = Layout(study.output)
         self.inputs: dict[str, Input] = {}
         self.left_out: dict[str, str] = {}
         self.datasets = {name: entry for name, entry in study.datasets.items() if self._add_dataset(name, entry)}
         self.networks = {"verification": self._verifiers(), "classification": self._classifiers(), "scores": {}}
-        self.audited: dict[str, dict[str, tuple[str, ...]]] = {
-            task: {name: by for name, by in section.datasets.items() if name in self.datasets}
-            for task, section in (("verification", study.verification), ("classification", study.classification))
-            if section and self.networks[task]
+        self.audited = {
+            task: {name: by for name, by in study.groupings(task).items() if name in self.datasets}
+            for task, networks in self.networks.items()
+            if networks
         }
         self.audited["scores"] = {
             name: entry.by
             for name, entry in study.scores.items()
-            if self._add(Input(f"scores-{name}", f"score file '{name}'", entry.path, self.at))
+            if self._add(Input(f"scores-{name}", f"score file '{name}'", entry.path, self.layout))
         }
         if study.detector:
-            self.inputs["detector"] = Input("detector", "the face detector", study.detector, self.at)
-        if not self.audits():
+            self.inputs["detector"] = Input("detector", "the face detector", study.detector, self.layout, model=True)
+        if not self.audited_sets():
             listed = "".join(f"\n- {what}: {how}" for what, how in self.left_out.items())
             raise UserError(f"Nothing in this study can run without these:{listed}")
 
-    def audits(self, *tasks: str) -> list[tuple[str, str]]:
-        """The (task, data set) pairs of some tasks, or of all."""
+    def audited_sets(self, *tasks: str) -> list[tuple[str, str]]:
+        """Return each task and data set that is audited, for some tasks or for all."""
         return [(task, name) for task, names in self.audited.items() for name in names if task in tasks or not tasks]
 
-    def explained(self) -> list[tuple[str, str]]:
-        """The audits that get a frequency explanation."""
-        verification, classification = self.study.verification, self.study.classification
-        return [
-            *(self.audits("verification") if verification and verification.explain else []),
-            *(pair for pair in self.audits("classification") if classification and pair[1] in classification.explain),
-        ]
+    def table_parts(self, *audits: str) -> dict[str, list[str]]:
+        """Return the parts of each table that the named audits write."""
+        parts: dict[str, list[str]] = {}
+        for task, dataset in self.audited_sets():
+            for audit in self.study.audits(task, dataset):
+                for table in audit.tables if audit.name in audits else ():
+                    parts.setdefault(table, []).append(self.layout.measure(table, task, dataset))
+        return parts
 
     def trained(self, task: str) -> dict[str, Network]:
+        """Return the networks of a task that this study trains."""
         return {name: network for name, network in self.networks[task].items() if network.runs}
 
-    def runs(self, pattern: str, task: str = "classification") -> list[str]:
-        """One file for each training job of a task."""
-        trained = self.trained(task)
-        return [pattern.format(model=name, seed=seed) for name in trained for seed in trained[name].runs]
+    def training_files(self, pattern: str, task: str) -> list[str]:
+        """Return a path for each training job of a task, with `MODEL` or `MODEL/seed-N` in the pattern's braces."""
+        return [
+            str(self.layout.output / pattern.format(name if task == "verification" else f"{name}/seed-{seed}"))
+            for name, network in self.trained(task).items()
+            for seed in network.runs
+        ]
 
-    def curves(self, task: str) -> list[str]:
-        return self.runs(self.at.verifier_curves if task == "verification" else self.at.classifier_curves, task)
+    def training_set(self, task: str) -> str | None:
+        """Return the data set that a task trains on, if it does. Classifiers are audited on its test part only."""
+        return getattr(self.study, task).training.dataset if self.trained(task) else None
 
-    def measures(self, table: str, audits: list[tuple[str, str]]) -> list[str]:
-        """The parts of one result table."""
-        return [self.at.measure.format(task=task, dataset=dataset, table=table) for task, dataset in audits]
+    @property
+    def verifier_training(self) -> VerifierTraining:
+        assert self.study.verification and self.study.verification.training
+        return self.study.verification.training
+
+    @property
+    def classifier_training(self) -> ClassifierTraining:
+        assert self.study.classification and self.study.classification.training
+        return self.study.classification.training
+
+    def target(self, task: str) -> dict[str, Any]:
+        """Return the `target` and `classes` of a task, if it has them."""
+        section = self.study.classification
+        return {"target": section.target, "classes": section.classes} if section and task == "classification" else {}
+
+    def raw(self, dataset: str) -> str:
+        """Return the file that stands for a data set as distributed, or the folder that a synthetic one is drawn in."""
+        given = self.inputs.get(f"data-{dataset}")
+        return given.file if given else self.layout.drawn(dataset)
+
+    def may_detect(self, dataset: str) -> bool:
+        """Return whether a data set's faces may have to be detected, as far as the study tells."""
+        return not self.datasets[dataset].aligned and self.datasets[dataset].reader != "synthetic"
+
+    def stores(self) -> list[tuple[str, str]]:
+        """Return each data set and crop that some network reads."""
+        stores = [
+            (dataset, network.crop)
+            for task, networks in self.networks.items()
+            for network in networks.values()
+            for dataset in (*self.audited[task], *filter(None, [self.training_set(task) if network.runs else None]))
+        ]
+        return list(dict.fromkeys(stores))
+
+    def used_stamps(self) -> list[str]:
+        """Return the files that stand for the inputs which some audit or training uses."""
+        unused = {f"{kind}-{name}" for name in self.datasets.keys() - dict(self.stores()) for kind in ("data", "pairs")}
+        return sorted({item.file for name, item in self.inputs.items() if name not in unused})
 
     def attributed(self) -> dict[str, str]:
-        """The classifiers that get integrated gradients, each on its data set or, without that, on the first."""
+        """Return the classifiers that get integrated gradients, each on its data set or, without that, on the first."""
         wanted = self.study.classification.attributions if self.study.classification else {}
         datasets = self.audited.get("classification", {})
         return {
@@ -123,13 +168,8 @@ class Plan:
             if datasets and name in self.networks["classification"]
         }
 
-    def split_dataset(self) -> str | None:
-        """The data set that classifiers train on. Only its test part is ever audited."""
-        task = self.study.classification
-        return task.training.dataset if task and task.training and self.trained("classification") else None
-
     def left_out_groups(self) -> dict[str, str]:
-        """The trained verifiers that never saw a group, with that group."""
+        """Return the trained verifiers that never saw a group, with that group."""
         task = self.study.verification
         return {f"without_{slug(group)}": group for group in task.training.leave_out} if task and task.training else {}
 
@@ -137,12 +177,12 @@ class Plan:
     def caveat(self) -> str | None:
         """What every figure must say about itself."""
         synthetic = any(
-            self.datasets[name].reader == "synthetic" for _, name in self.audits("verification", "classification")
+            self.datasets[name].reader == "synthetic" for _, name in self.audited_sets("verification", "classification")
         )
         return self.study.caveat or ("Synthetic faces: not a result about real people" if synthetic else None)
 
     def _add(self, *inputs: Input) -> bool:
-        """Register inputs that belong together, and tell whether the run goes on with them."""
+        """Register inputs that belong together, and return whether the run goes on with them."""
         skip = self.study.missing == "skip"
         absent = [item for item in inputs if not item.available and (item.optional or skip)]
         self.left_out |= {item.what: item.instructions for item in absent}
@@ -155,10 +195,12 @@ class Plan:
             return True
         source = entry.source or (entry.reader if entry.reader in SOURCES and not SOURCES[entry.reader].open else None)
         inputs = [
-            Input(f"data-{name}", f"data set '{name}'", entry.path, self.at, source, entry.optional, entry.reader)
+            Input(f"data-{name}", f"data set '{name}'", entry.path, self.layout, source, entry.optional, entry.reader)
         ]
         if entry.pairs:
-            inputs.append(Input(f"pairs-{name}", f"the pairs of '{name}'", entry.pairs, self.at, None, entry.optional))
+            inputs.append(
+                Input(f"pairs-{name}", f"the pairs of '{name}'", entry.pairs, self.layout, None, entry.optional)
+            )
         return self._add(*inputs)
 
     def _network(self, task: str, name: str, entry: Model, runs: dict[int, tuple[str, ...]]) -> dict[str, Network]:
@@ -170,12 +212,15 @@ class Plan:
         source = entry.model if entry.model in CATALOGUE else None
         if source or spec.weights:
             key = f"weights-{source}" if source and not spec.weights else f"weights-{task}-{name}"
-            inputs.append(Input(key, f"the weights of '{name}'", spec.weights, self.at, source, entry.optional))
+            what = f"the weights of '{name}'"
+            inputs.append(Input(key, what, spec.weights, self.layout, source, entry.optional, model=True))
             spec = spec.model_copy(update={"weights": inputs[0].location})
         module = Path(entry.folder, *spec.architecture.partition(":")[0].split(".")).with_suffix(".py")
         if ":" in spec.architecture and module.is_file():
-            inputs.append(Input(f"code-{task}-{name}", f"the code of '{name}'", str(module), self.at))
-        return {name: Network(spec, entry, tuple(item.file for item in inputs), runs)} if self._add(*inputs) else {}
+            inputs.append(Input(f"code-{task}-{name}", f"the code of '{name}'", str(module), self.layout, model=True))
+        return (
+            {name: Network(name, spec, entry, tuple(item.file for item in inputs), runs)} if self._add(*inputs) else {}
+        )
 
     def _can_train(self, dataset: str, audited: Iterable[str]) -> bool:
         return dataset in self.datasets and any(name in self.datasets for name in audited)

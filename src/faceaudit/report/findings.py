@@ -1,4 +1,4 @@
-"""An audit's results in plain sentences."""
+"""Put a table of metrics into plain sentences."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from faceaudit.metrics.catalogue import METRICS
 from faceaudit.metrics.settings import Statistics
 from faceaudit.report.wording import listed, percent, times
 
-_RATES = {"fmr": "false match rate", "fnmr": "false non-match rate", "accuracy": "error rate"}
+_RATES = {name: metric.error for name, metric in METRICS.items() if metric.error}
 _RUN = ["model", "seed"]
-_MOST_MODELS_IN_FULL = 2
+MOST_MODELS_IN_FULL = 2
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class Sentence:
     tone: str = ""
 
 
-def findings(metrics: pd.DataFrame, band_tests: pd.DataFrame, statistics: Statistics) -> Iterator[Sentence]:
-    """Describe one data set's results: overall, then group by group, then the images and what the models rely on.
+def findings(metrics: pd.DataFrame, statistics: Statistics) -> Iterator[Sentence]:
+    """Describe one data set's results: overall, then group by group, then the images that failed.
 
     A model without verdicts, whose set-up is broken, is left out.
     """
@@ -31,7 +32,7 @@ def findings(metrics: pd.DataFrame, band_tests: pd.DataFrame, statistics: Statis
     runs, limit = judged.groupby(_RUN, sort=False, dropna=False), f"{100 * statistics.tolerance:g}%"
     if len(broken := metrics.loc[~metrics.index.isin(judged.index), "model"].unique()):
         yield Sentence(f"The set-up of {listed(broken)} is broken, so nothing follows about the groups.", "no verdict")
-    if len(runs) <= _MOST_MODELS_IN_FULL:
+    if len(runs) <= MOST_MODELS_IN_FULL:
         for (model, _), own in runs:
             yield from _overall(own[own["by"] == "all"], "The system" if model == "scores" else model, statistics)
             for by, rows in own[own["by"] != "all"].groupby("by", sort=False):
@@ -52,8 +53,6 @@ def findings(metrics: pd.DataFrame, band_tests: pd.DataFrame, statistics: Statis
     if metrics.loc[metrics["metric"] == "failure_to_detect", "value"].isna().all():
         yield from _failed_comparisons(metrics)
     yield from _images(metrics, "several_faces", "show several faces", "The central one that is not tiny was used.")
-    for by, tests in band_tests[band_tests["model"].isin(judged["model"])].groupby("by", sort=False):
-        yield from _bands(tests, by)
 
 
 def _with_interval(value: float, low: float, high: float) -> str:
@@ -93,7 +92,7 @@ def _against_reference(row: Any, rows: pd.DataFrame) -> str:
     counted = rows[(rows["metric"] == f"{row.metric}_with_failures") & (rows["group"] == row.group)]
     judged = next(counted.dropna(subset="verdict").itertuples(), row)
     rate, plain = (judged.value, judged.low, judged.high), row.value
-    if row.metric == "accuracy":
+    if METRICS[row.metric].higher_is_better:
         rate, plain = (1 - judged.value, 1 - judged.high, 1 - judged.low), 1 - plain
     text = f"the {_name(row.metric, rows)} for {row.group} is {_with_interval(*rate)}"
     if judged.total != row.total:
@@ -171,27 +170,9 @@ def _images(metrics: pd.DataFrame, metric: str, what: str, consequence: str) -> 
 def _failed_comparisons(metrics: pd.DataFrame) -> Iterator[Sentence]:
     for model, rows in metrics[metrics["by"] == "all"].groupby("model", sort=False):
         totals = rows.groupby("metric")["total"].sum()
+        if "fmr_with_failures" not in totals:
+            continue
         tried = totals["fmr_with_failures"] + totals["fnmr_with_failures"]
         if failed := tried - totals["fmr"] - totals["fnmr"]:
             whose = "" if model == "scores" else f" by {model}"
             yield Sentence(f"{failed:,.0f} of {tried:,.0f} comparisons{whose} failed. Verdicts count them as rejected.")
-
-
-def _bands(tests: pd.DataFrame, by: str) -> Iterator[Sentence]:
-    models = tests["model"].nunique()
-    more = tests[tests["significant"] & (tests["difference"] > 0)]
-    if not tests["significant"].any():
-        yield Sentence(f"By {by}, no frequency band is shown to matter more for one group than for the others.")
-    elif models > _MOST_MODELS_IN_FULL or not len(more):
-        differing = tests.loc[tests["significant"], "model"].nunique()
-        yield Sentence(f"By {by}, the groups differ in some frequency band under {differing} of {models} model(s).")
-    else:
-        for model, own in more.groupby("model", sort=False):
-            strongest = own.loc[own.groupby("group", sort=False)["difference"].idxmax()]
-            bands = [
-                f"band {row.band} for {row.group} ({100 * row.difference:+.1f} points)"
-                for row in strongest.itertuples()
-            ]
-            yield Sentence(
-                f"By {by}, {model} relies on some frequencies more for one group than for the rest: {listed(bands)}."
-            )

@@ -1,4 +1,4 @@
-"""Readers for face tables and for data sets as they are distributed. Each is a module with a function `read`."""
+"""Read face tables, and data sets as they are distributed. Each reader is a module with a function `read`."""
 
 from importlib import import_module
 from inspect import signature
@@ -10,7 +10,8 @@ from faceaudit.errors import UserError
 if TYPE_CHECKING:
     from faceaudit.data.dataset import Dataset
 
-READERS = ("table", "lfw", "rfw", "bupt", "bfw", "adience", "cfd", "fairface", "utkface", "celeba")
+READERS = dict(table=1, lfw=1, rfw=1, bupt=1, bfw=1, adience=1, cfd=1, fairface=1, utkface=1, celeba=1)  # noqa: C408
+"""Each reader's version. It goes up when the reader's table changes, which reruns all that was made from it."""
 
 
 def read_dataset(reader: str, path: Path, **options: Any) -> "Dataset":

@@ -1,0 +1,64 @@
+"""Audit classifiers: each group's accuracy, and how far each loss moves the embeddings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from faceaudit.audits.base import Audit, Figure, Subject, own_kinds
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from faceaudit.audits.base import Tables
+    from faceaudit.audits.results import Results
+
+
+class ClassificationAudit(Audit):
+    """Accuracies, disparities and embedding shifts, for all classifiers on one data set."""
+
+    name = "classification"
+    tables = own_kinds("metrics", "comparison", "shifts", "setup", "notes")
+
+    def measure(self, results: Results) -> Tables:
+        from faceaudit.metrics.classification import audit_classification
+
+        # A trained classifier is compared with its seed's first loss, and a given one with the first given one.
+        given = [run for run in results.runs if run.seed is None]
+        references = {run: given[0] if run in given else results.first_loss(run) for run in results.runs}
+        tables = audit_classification(
+            {run.key: results.predictions(run) for run in results.runs},
+            results.by,
+            results.statistics,
+            references={run.key: reference.key for run, reference in references.items() if run != reference},
+            faults={run.key: results.fault(run) for run in results.runs},
+        )
+        return tables | {"shifts": _mean_shifts(results), "notes": results.notes.table()}
+
+    def figures(self, subject: Subject) -> Iterator[Figure]:
+        yield Figure(
+            "accuracy",
+            "report.figures.classification:accuracy",
+            "Accuracy",
+            "The share of each group's faces that get the right class. Where there are bars, they are 95% intervals "
+            "and the tick is the groups pooled.",
+            ("metrics",),
+        )
+
+
+def _mean_shifts(results: Results) -> pd.DataFrame:
+    import pandas as pd
+
+    means = [
+        shifts.groupby("group", as_index=False)
+        .agg(
+            shift=("shift", "mean"),
+            aligned_shift=("aligned_shift", "mean"),
+            standard_error=("shift", "sem"),
+            faces=("shift", "size"),
+        )
+        .assign(model=run.key, reference=results.first_loss(run).key)
+        for run in results.runs_and_twins
+        if len(shifts := results.shifts(run))
+    ]
+    return pd.concat(means) if means else pd.DataFrame()

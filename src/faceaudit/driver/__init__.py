@@ -1,0 +1,1 @@
+"""Connect the rules to Snakemake, and guard finished work before and after a run."""

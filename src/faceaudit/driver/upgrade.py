@@ -1,0 +1,97 @@
+"""Carry a study over from a release whose jobs had a digest of their code, where steps now have a version.
+
+Snakemake's records of each training, and of all that it was made from, are rewritten once into today's form. Every
+other record stays as it is, so the audits are redone. No result is changed.
+"""
+
+import json
+import os
+import re
+from ast import literal_eval
+from dataclasses import replace
+from pathlib import Path
+
+from faceaudit.data.fetch.sources import cache_path, local
+from faceaudit.driver.internals import Record, records
+from faceaudit.plan.plan import Plan
+from faceaudit.steps.networks import INHERITED
+from faceaudit.steps.registry import STEPS
+
+COMMAND = "python -m faceaudit.jobs {params.step:q} {params.files:q} {log:q}"
+"""Every rule's shell text. Snakemake reruns a job whose text has changed."""
+_OLD_COMMAND = COMMAND.replace("params.step", "params.order")
+
+
+def upgrade(plan: Plan) -> None:
+    """Rewrite the records of what stays, and hand saved progress on. Doing it twice changes nothing."""
+    work, output = plan.layout.work, plan.layout.output
+    own = {record.output: record for record in records() if Path(record.output).parent.is_relative_to(output)}
+    for folder in work.glob("state/*/"):
+        if not (folder / INHERITED).exists() and (saved := list(folder.glob("[0-9a-f]" * 16))):
+            max(saved, key=os.path.getmtime).rename(folder / INHERITED)
+    for item in plan.inputs.values():
+        if item.model and item.present and item.file in own and item.recorded:
+            _know_by_content(own[item.file], item.recorded, replace(item, model=False).stamp(), item.stamp())
+
+    waiting, behind = _to_keep(plan, own), set()
+    while waiting:
+        if (record := own.get(waiting.pop())) and record.fields["log"][0] not in behind:
+            behind.add(record.fields["log"][0])  # All outputs of a job share its log.
+            waiting += record.fields["input"]
+    recut = {str(file) for file in _to_recut(plan)}
+    for name, record in own.items():
+        if record.fields["code"] == _OLD_COMMAND and record.fields["log"][0] in behind and name not in recut:
+            _translate(record, own)
+
+
+def _to_keep(plan: Plan, own: dict[str, Record]) -> list[str]:
+    """Return the trained models, the data of trainings that have begun, and crops whose photos are gone."""
+    kept = [name for name, record in own.items() if record.fields["rule"].startswith("train_")]
+    begun = kept or any(plan.layout.work.glob(f"state/*/{INHERITED}"))
+    for dataset, crop in plan.stores():
+        trained_on = dataset in map(plan.training_set, plan.networks)
+        if (trained_on and begun) or not _has_photos(plan, dataset):
+            kept += [
+                str(plan.layout.work / name) for name in (f"crops/{dataset}/{crop}.npy", f"split/{dataset}.parquet")
+            ]
+    return kept
+
+
+def _to_recut(plan: Plan) -> list[Path]:
+    """Return the audited crops that can be cut again. While a training is unfinished, none of its data may change."""
+    curves = {task: plan.training_files("work/curves/{}.parquet", task) for task in plan.networks}
+    in_use = {plan.training_set(task) for task, files in curves.items() if not all(map(os.path.exists, files))}
+    return [
+        plan.layout.work / f"crops/{dataset}/{network.crop}{suffix}"
+        for task, dataset in plan.audited_sets("verification", "classification")
+        if dataset not in in_use and _has_photos(plan, dataset)
+        for network in plan.networks[task].values()
+        for suffix in (".npy", ".parquet")
+    ]
+
+
+def _has_photos(plan: Plan, dataset: str) -> bool:
+    given = plan.inputs.get(f"data-{dataset}")
+    return not given or given.present or given.downloaded
+
+
+def _translate(record: Record, own: dict[str, Record]) -> None:
+    # What the earlier default detector found stays, so it must not look as if another were asked for.
+    text = re.sub(r"(?<=cache>/)yunet-\w+\.onnx", cache_path("yunet").name, literal_eval(record.fields["params"][0]))
+    name, settings = map(json.loads(local(text)).get, ("name", "settings"))
+    step = STEPS[name].model_validate({"options": settings} if name == "draw" else settings)
+    inputs = set(record.fields["input"])
+    if name.startswith("train_"):  # A user's own detector has become a direct input.
+        sources = (file for source in inputs & own.keys() for file in own[source].fields["input"])
+        inputs |= {file for file in sources if file.endswith("work/inputs/detector.json")}
+    record.rewrite(step.as_json(code="1"), code=COMMAND, input=sorted(inputs))
+
+
+def _know_by_content(record: Record, recorded: dict, by_time: dict, by_content: dict) -> None:
+    """Replace a model's stamp of sizes and times by one of its content, if those show that it has not changed."""
+    if recorded == by_time:
+        stamp = Path(record.output)
+        times = stamp.stat()
+        record.rewrite(json.dumps(by_content))
+        stamp.write_text(json.dumps(by_content))
+        os.utime(stamp, ns=(times.st_atime_ns, times.st_mtime_ns))

@@ -1,0 +1,291 @@
+"""Get from a data set as distributed to its face table, pairs, groups, split and crops."""
+
+from __future__ import annotations
+
+import json
+import logging
+from dataclasses import replace
+from math import comb
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from faceaudit import config
+from faceaudit.data.fetch.sources import cache_path, local, portable
+from faceaudit.data.images.framing import Crop, Resize
+from faceaudit.data.readers import READERS, read_dataset
+from faceaudit.errors import UserError
+from faceaudit.plan.plan import Plan
+from faceaudit.steps.base import Step
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from faceaudit.data.dataset import Dataset
+    from faceaudit.steps.job import Job
+
+logger = logging.getLogger(__name__)
+
+
+class Download(Step):
+    """Fetch an open source into the cache that all studies share. The `location` names its checksums."""
+
+    source: str
+    location: str
+
+    @classmethod
+    def of(cls, plan: Plan, source: str = "yunet", **_: str) -> Self:
+        return cls(source=source, location=str(cache_path(source)))
+
+    def run(self, job: Job) -> None:
+        from faceaudit.data.fetch.downloads import download
+
+        download(self.source, mirror=job.mirrors.get(self.source))
+        job.output("stamp").write_text(json.dumps({"source": self.source, "location": self.location}))
+
+
+class Detector(Download):
+    """Fetch the default detector, if a data set has faces that need it. Compute nodes often have no network."""
+
+    def run(self, job: Job) -> None:
+        if job.facts_of("faces")["needs_detector"]:
+            super().run(job)
+        else:
+            job.output("stamp").write_text("{}")
+
+
+class Draw(Step):
+    """Draw a synthetic data set."""
+
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, plan: Plan, dataset: str) -> Self:
+        return cls(options=plan.datasets[dataset].options)
+
+    def run(self, job: Job) -> None:
+        from inspect import getfullargspec
+
+        from faceaudit.data.synthetic import write_synthetic
+
+        known = getfullargspec(write_synthetic).kwonlyargs
+        if unknown := set(self.options) - set(known):
+            raise UserError(f"the synthetic reader has no option '{unknown.pop()}'; it has {', '.join(known)}")
+        write_synthetic(job.output("folder"), **self.options)
+
+
+class Faces(Step):
+    """Read a data set into a face table, a pair list and notes on its labels.
+
+    Attributes:
+        paired: Whether verifiers are audited on it.
+        paired_only: Whether that is its only use, so that faces which are in no pair can be dropped.
+    """
+
+    dataset: str
+    reader: str
+    reader_version: int = 1
+    path: str
+    options: dict[str, Any]
+    pairs: str | None = None
+    aligned: bool | None = None
+    sample: config.Sample | None = None
+    paired: bool
+    paired_only: bool
+    seed: int
+
+    @classmethod
+    def of(cls, plan: Plan, dataset: str) -> Self:
+        entry, verification, classification = plan.datasets[dataset], plan.study.verification, plan.study.classification
+        drawn = entry.reader == "synthetic"
+        other_uses = [task.training.dataset for task in (verification, classification) if task and task.training]
+        other_uses += classification.datasets if classification else ()
+        paired = bool(verification and dataset in verification.datasets)
+        return cls(
+            dataset=dataset,
+            reader="table" if drawn else entry.reader,
+            reader_version=READERS["table" if drawn else entry.reader],
+            path=f"{plan.layout.drawn(dataset)}/faces.csv" if drawn else plan.inputs[f"data-{dataset}"].location,
+            options={} if drawn else entry.options,
+            pairs=entry.pairs,
+            aligned=entry.aligned,
+            sample=entry.sample,
+            paired=paired,
+            paired_only=paired and dataset not in other_uses,
+            seed=plan.study.seed,
+        )
+
+    def read(self) -> Dataset:
+        """Return the data set with the user's pairs, narrowed to its sample."""
+        from faceaudit.data.faces import check_groups
+        from faceaudit.data.pairs import keep_faces, read_pairs
+        from faceaudit.data.splits import balanced_sample
+
+        dataset = read_dataset(self.reader, Path(self.path), **self.options)
+        if self.pairs:
+            dataset = replace(dataset, pairs=read_pairs(Path(self.pairs), dataset.faces))
+        if self.sample:
+            check_groups(dataset.faces, [self.sample.by], self.path)
+            dataset = keep_faces(
+                dataset, balanced_sample(dataset.faces, self.sample.by, self.sample.per_group, self.seed)
+            )
+        return dataset
+
+    def run(self, job: Job) -> None:
+        from faceaudit.storage import empty
+
+        dataset = self.read()
+        if self.paired:
+            source = job.facts["pairs"] = "made" if dataset.pairs is None else "given" if self.pairs else "published"
+            dataset = self._with_pairs(dataset, source)
+        aligned = dataset.aligned if self.aligned is None else self.aligned
+        has_landmarks = "_x1" in dataset.faces and dataset.faces["_x1"].notna().all()
+        # A study that names its data by a relative path can be moved.
+        inside = dataset.root.is_relative_to(Path.cwd()) and not Path(self.path).is_absolute()
+        root = dataset.root.relative_to(Path.cwd()) if inside else dataset.root
+        job.facts |= {
+            "root": portable(f"{root}/"),
+            "aligned": aligned,
+            "needs_detector": not (aligned or has_landmarks),
+        }
+        job.write("faces", dataset.faces)
+        job.write("pairs", dataset.pairs if self.paired else empty("pairs"))
+        job.write("notes", dataset.notes.assign(dataset=self.dataset))
+
+    def _with_pairs(self, dataset: Dataset, source: str) -> Dataset:
+        import numpy as np
+        import pandas as pd
+
+        from faceaudit.data.pairing import further_impostors, make_pairs
+        from faceaudit.data.pairs import keep_faces, with_folds
+
+        if dataset.pairs is not None and self.paired_only:
+            used = np.zeros(len(dataset.faces), dtype=bool)
+            used[dataset.pairs[["a", "b"]].to_numpy()] = True
+            dataset = keep_faces(dataset, used)
+        faces, notes = dataset.faces, {}
+        pairs = with_folds(make_pairs(faces, self.seed) if dataset.pairs is None else dataset.pairs, faces, self.seed)
+        pairs = pairs.assign(drawn=False)
+        if source == "published" and len(further := further_impostors(pairs, faces, self.seed)):
+            pairs = pd.concat([pairs, further.assign(fold=pairs["fold"].iloc[0], drawn=True)], ignore_index=True)
+            notes["impostor pairs drawn beyond the list, for all measures but accuracy"] = len(further)
+        if source == "made" and len(pairs) < (possible := comb(int(faces["identity"].count()), 2)):
+            notes[f"pairs in a seeded draw from all {possible:,}"] = len(pairs)
+        drawn = pd.DataFrame(notes.items(), columns=["what", "count"])
+        return replace(dataset, pairs=pairs, notes=pd.concat([dataset.notes, drawn]) if notes else dataset.notes)
+
+
+class Groups(Step):
+    """Check the columns that an audit names, before any model runs, and count each group's faces and people."""
+
+    task: str
+    dataset: str
+    by: tuple[str, ...]
+    target: str | None = None
+    classes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, plan: Plan, task: str, dataset: str) -> Self:
+        return cls(task=task, dataset=dataset, by=plan.audited[task][dataset], **plan.target(task))
+
+    def count(self, faces: pd.DataFrame) -> pd.DataFrame:
+        """Return the groups table, or raise UserError if the faces cannot be audited by these columns."""
+        import pandas as pd
+
+        from faceaudit.data.faces import check_groups
+        from faceaudit.data.labels import class_numbers, columns_of
+
+        source, counts = f"data set '{self.dataset}'", []
+        check_groups(faces, list(self.by), source)
+        reserved = {"failed", *({"label", "prediction"} if self.target else ())}
+        for column in reserved.intersection(columns_of(self.by)) - ({self.target} & {"label"}):
+            raise UserError(f"{source}: the audit has a column '{column}' of its own; give yours another name")
+        if self.target:
+            faces = faces[class_numbers(faces, self.target, self.classes, source) >= 0]
+        for by in dict.fromkeys(filter(None, [*self.by, self.target])):
+            sizes = faces.groupby(by.split("+"), observed=True)["identity"].agg(faces="size", people="nunique")
+            names = ["+".join(key) if isinstance(key, tuple) else key for key in sizes.index]
+            counts.append(sizes.assign(by=by, group=names, people=sizes["people"].where(sizes["people"] > 0)))
+        return pd.concat(counts, ignore_index=True).assign(dataset=self.dataset, task=self.task)
+
+    def run(self, job: Job) -> None:
+        job.write("groups", self.count(job.read("faces")))
+
+
+class Split(Step):
+    """Deal a data set's faces into training, validation and test parts, and measure what leaks between them."""
+
+    dataset: str
+    split: config.Split
+    target: str
+    classes: tuple[str, ...]
+    seed: int
+
+    @classmethod
+    def of(cls, plan: Plan, dataset: str) -> Self:
+        split = plan.classifier_training.split
+        return cls(dataset=dataset, split=split, seed=plan.study.seed, **plan.target("classification"))
+
+    def run(self, job: Job) -> None:
+        import numpy as np
+        import pandas as pd
+
+        from faceaudit.data.labels import class_numbers
+        from faceaudit.data.splits import leak, split_faces
+
+        faces = job.read("faces")
+        labelled = class_numbers(faces, self.target, self.classes, f"data set '{self.dataset}'") >= 0
+        faces = faces[labelled].reset_index(drop=True)
+        parts = np.full(len(labelled), "unlabelled", dtype=object)
+        parts[labelled] = split_faces(faces, **self.split.model_dump(), stratify=self.target, seed=self.seed)
+        job.write("split", pd.DataFrame({"split": parts}))
+
+        tested, notes = int((parts == "test").sum()), []
+        if tested and faces["identity"].notna().any():
+            share = leak(faces, parts[labelled])
+            what = f"test faces whose person is also in training, after a split by {self.split.unit}"
+            notes.append({"what": what, "count": round(share * tested), "examples": f"{share:.1%} of {tested}"})
+        job.write("notes", pd.DataFrame(notes).assign(dataset=self.dataset))
+
+
+class Crops(Step):
+    """Align a data set's faces into a crop store."""
+
+    crop: Crop
+    size: int
+    resize: Resize
+    detector: str | None = None
+
+    @classmethod
+    def of(cls, plan: Plan, dataset: str, crop: str) -> Self:
+        detector = (plan.study.detector or str(cache_path("yunet"))) if plan.may_detect(dataset) else None
+        return cls.model_validate(
+            dict(zip(("crop", "size", "resize"), crop.split("_"), strict=True), detector=detector)
+        )
+
+    def run(self, job: Job) -> None:
+        from faceaudit.data.images.crops import write_crops
+
+        facts = job.facts_of("faces")
+        root = Path(local(facts["root"]))
+        crops = write_crops(
+            job.read("faces"),
+            root,
+            job.output("store"),
+            crop=self.crop,
+            size=self.size,
+            resize=self.resize,
+            aligned=facts["aligned"],
+            detector=lambda: Path(self.detector or ""),
+            threads=job.threads,
+        )
+        failed = int((crops["status"] != "ok").sum())
+        if failed == len(crops):
+            raise UserError(
+                f"No image under {root} gives a face (the first: {crops['reason'].iloc[0]}). "
+                "If they are finished crops, use --aligned."
+            )
+        if failed:
+            logger.warning(
+                "%d of %d images are unreadable or show no face; tables/failures.csv lists them", failed, len(crops)
+            )
+        job.write("crops", crops)

@@ -1,0 +1,91 @@
+"""Run one audit on the stored results of one data set."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from faceaudit.audits.run import Run
+from faceaudit.config import AUDITS
+from faceaudit.metrics.settings import Statistics
+from faceaudit.plan.plan import Plan
+from faceaudit.settings import canonical
+from faceaudit.steps.base import Step, source_of, version_with_sources
+
+if TYPE_CHECKING:
+    from faceaudit.audits.results import Results
+    from faceaudit.steps.job import Job
+
+logger = logging.getLogger(__name__)
+
+
+class Measure(Step):
+    """Run the `audit` of that name with its `options`, on the models' outputs or on the file of `scores`."""
+
+    sources = ("metrics/**/*.py", "audits/results.py")
+
+    audit: str
+    options: dict[str, Any]
+    task: str
+    dataset: str
+    by: tuple[str, ...]
+    statistics: Statistics
+    runs: tuple[Run, ...]
+    target: str | None = None
+    classes: tuple[str, ...] = ()
+    scores: str | None = None
+    distance: bool = False
+
+    @classmethod
+    def of(cls, plan: Plan, audit: str, task: str, dataset: str) -> Self:
+        chosen = next(each for each in plan.study.audits(task, dataset) if each.name == audit)
+        file = plan.study.scores[dataset] if task == "scores" else None
+        seeds = plan.classifier_training.seeds if task == "classification" and plan.trained(task) else None
+        runs = [
+            Run(model=model, seed=seed, network=number, twin=bool(seeds and network.runs and seed not in seeds))
+            for number, network in enumerate(plan.networks[task].values())
+            for model, seed in network.members()
+        ]
+        return cls(
+            audit=audit,
+            options=canonical(chosen),
+            task=task,
+            dataset=dataset,
+            by=plan.audited[task][dataset],
+            statistics=Statistics(**plan.study.statistics.model_dump(include=chosen.statistics)),
+            runs=tuple(runs),
+            **plan.target(task),
+            scores=file.path if file else None,
+            distance=bool(file and file.distance),
+        )
+
+    def code(self) -> str:
+        audit = AUDITS[self.audit]
+        return version_with_sources(f"{self.version}.{audit.version}", *self.sources, source_of(audit.__module__))
+
+    def results(self, files: dict[str, list[Path]]) -> Results:
+        """Return what the audit reads."""
+        from faceaudit.audits.results import Results, ScoreResults
+
+        if self.scores:
+            return ScoreResults(Path(self.scores), self.by, self.statistics, distance=self.distance)
+        return Results(self.by, self.statistics, self.runs, files, self.target, self.classes)
+
+    def run(self, job: Job) -> None:
+        from faceaudit.storage import declared_columns
+
+        audit, results = AUDITS[self.audit](**self.options), self.results(job.inputs)
+        tables = audit.measure(results)
+        names = {run.key: run.model for run in results.runs_and_twins}
+        seeds = {run.key: run.seed for run in results.runs_and_twins}
+        for name, kind in audit.tables.items():
+            table = tables[name]
+            added = {column: table[column].map(names) for column in ("model", "reference") if column in table}
+            if "model" in table:
+                added["seed"] = table["model"].map(seeds).astype("Int64")
+            if "independent" in declared_columns(kind):
+                added["independent"] = results.independent
+            job.write(name, table.assign(**added, dataset=self.dataset, task=self.task), kind=kind)
+        for note in tables["notes"].itertuples() if "notes" in tables else ():
+            logger.warning("%s: %s (%s); see tables/notes.csv", self.dataset, note.what, f"{note.count:,}")

@@ -1,0 +1,149 @@
+"""Join the data sets' parts into finished tables, and derive the papers' tables from them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+from faceaudit.files import atomic
+from faceaudit.plan.plan import Plan
+from faceaudit.steps.base import Step
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from faceaudit.steps.job import Job
+
+_SOURCES = ("steps/tables.py", "report/export.py")
+
+
+def publish(job: Job, name: str, table: pd.DataFrame, kind: str, title: str | None = None) -> None:
+    """Write a finished table as Parquet and CSV, and as LaTeX if it has a title."""
+    import pandas as pd
+
+    from faceaudit import storage
+    from faceaudit.report.export import as_csv, as_latex
+
+    storage.write(job.output(name), table, kind, job.provenance | {"title": title})
+    table = storage.conform(table, kind).to_pandas(types_mapper=pd.ArrowDtype)
+    for index, text in enumerate([as_csv(table), *([as_latex(table, title)] if title else [])], start=1):
+        with atomic(job.output(name, index)) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+
+
+class Tables(Step):
+    """Join the parts of each table."""
+
+    sources = _SOURCES
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls()
+
+    def run(self, job: Job) -> None:
+        for name in job.outputs:
+            publish(job, name, job.read_all(name), job.facts_of(name)["kind"])
+
+
+class DataTables(Tables):
+    """List the groups, the notes on labels, photos and pairs, and every image that gave no crop."""
+
+    def run(self, job: Job) -> None:
+        import pandas as pd
+
+        from faceaudit import storage
+        from faceaudit.data.dataset import Notes
+
+        notes, failures = [job.read_all("notes")], []
+        for faces, crops in zip(job.inputs["faces"], job.inputs["crops"], strict=True):
+            table, repairs = storage.read(crops).join(storage.read(faces, ["path"])).assign(dataset=faces.stem), Notes()
+            failures.append(table.loc[table["status"] != "ok", ["dataset", "path", "status", "reason"]])
+            for repair, paths in table[table["repair"].fillna("") != ""].groupby("repair")["path"]:
+                repairs.add(repair, paths)
+            notes.append(repairs.table().assign(dataset=faces.stem))
+        for name, table in (("groups", job.read_all("groups")), ("notes", pd.concat(notes, ignore_index=True))):
+            # A row that holds for several tasks stands once, without a task.
+            rest, table = table.columns.drop("task"), table.drop_duplicates()
+            shared = table.duplicated(rest, keep=False)
+            publish(job, name, table.assign(task=table["task"].mask(shared)).drop_duplicates(rest), name)
+        if failures:
+            publish(job, "failures", pd.concat(failures).drop_duplicates(), "failures")
+
+
+class _Papers(Step):
+    """A step that sets this run's results beside the papers'.
+
+    Attributes:
+        grouping: The first grouping of the first data set on which verifiers are audited.
+        own: The data set that the classifiers were trained on.
+        left_out: Each verifier that never saw a group, with that group.
+        families: Each trained classifier's name, with the network behind it.
+    """
+
+    sources = (*_SOURCES, "papers/*.py", "papers/*.csv", "report/grid.py")
+
+    caveat: str | None = None
+    grouping: str
+    target: str
+    own: str
+    left_out: tuple[tuple[str, str], ...]
+    families: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(
+            caveat=plan.caveat,
+            grouping=next(iter(plan.audited.get("verification", {}).values()), [""])[0],
+            target=plan.study.classification.target if plan.study.classification else "",
+            own=plan.training_set("classification") or "",
+            left_out=tuple(plan.left_out_groups().items()),
+            families=tuple((name, net.spec.architecture) for name, net in plan.trained("classification").items()),
+        )
+
+    def publish(self, job: Job, name: str, table: pd.DataFrame, title: str) -> None:
+        """Write a paper's table, with the study's caveat in its title."""
+        publish(job, name, table, "paper_table", f"{title} {self.caveat.rstrip('.')}." if self.caveat else title)
+
+
+class FrequencyPaper(_Papers):
+    """Set this run's verification accuracies beside the frequency paper's."""
+
+    def run(self, job: Job) -> None:
+        from faceaudit.papers.frequency import table_1
+
+        metrics = job.read("metrics")
+        title = "Table 1. Verification accuracy in percent, and its spread over the groups, on {}."
+        self.publish(job, "frequency_table_1", table_1(metrics, self.grouping), title.format(metrics["dataset"][0]))
+
+
+class DisparityPaper(_Papers):
+    """Write the tables of the grid of classifiers."""
+
+    def run(self, job: Job) -> None:
+        from faceaudit.papers import disparity
+
+        tables = disparity.Tables(**{name: job.read_all(name) for name in job.inputs}, by=self.target, own=self.own)
+        for name in job.outputs:
+            self.publish(job, name, *tables.named(name))
+
+
+class Claims(_Papers):
+    """Test the papers' claims on this run's results."""
+
+    def run(self, job: Job) -> None:
+        import pandas as pd
+
+        from faceaudit.papers.claims import disparity_claims, frequency_claims
+        from faceaudit.storage import empty
+
+        rows = []
+        if job.inputs["verification"]:
+            names = ("verification", "frequency", "band_tests", "band_differences")
+            tables = [job.read(name) if job.inputs[name] else empty(name) for name in names]
+            comparison, frequency, tests, differences = (table[table["by"] == self.grouping] for table in tables)
+            claims = frequency_claims(comparison, frequency, tests, differences, dict(self.left_out))
+            rows += [("Frequency Matters", *claim) for claim in claims]
+        if job.inputs["metrics"] and self.families:
+            metrics, comparison, shifts = map(job.read_all, ("metrics", "comparison", "shifts"))
+            claims = disparity_claims(metrics, comparison, shifts, self.target, dict(self.families))
+            rows += [("Disparity-Accuracy Trade-offs", *claim) for claim in claims]
+        publish(job, "claims", pd.DataFrame(rows, columns=["paper", "claim", "verdict", "evidence"]), "claims")
