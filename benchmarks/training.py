@@ -124,16 +124,9 @@ def levi_hassner(folder: Path, size: Size, device: torch.device) -> Comparison:
 def vit_face(folder: Path, size: Size, device: torch.device) -> Comparison:
     images, schedule = write_images(folder, size.images, 112, 2), size.schedule("adamw", 3e-5)
     weights = LossWeights(triplet=0.9, arcface=0.4, cosface=1)
-
-    def spec(**options: float) -> ModelSpec:
-        preprocessing = resolve("vit_face").preprocessing
-        return ModelSpec(architecture="vit_face", preprocessing=preprocessing, options={"pool": "mean", **options})
-
-    runs = checked = classifier_runs(spec(), weights, images, schedule, size, device)
-    if device.type == "cpu":  # Our dropout draws other masks than torch's, so the results are compared without any.
-        small = Size(4, 0, 1)
-        checked = classifier_runs(spec(dropout=0), weights, images, small.schedule("adamw", 3e-5), small, device)
-    return compare(f"Fine-tuning ViT-Face ({size})", [runs], training_flops(load_model(spec()), 112), device, [checked])
+    spec = resolve("vit_face", options={"pool": "mean"})
+    runs = classifier_runs(spec, weights, images, schedule, size, device)
+    return compare(f"Fine-tuning ViT-Face ({size})", [runs], training_flops(load_model(spec), 112), device)
 
 
 def classifier_runs(
@@ -176,13 +169,10 @@ def measure(epoch: Generator[Tensor, None, None], network: nn.Module, size: Size
     return Run(size.batch * size.steps / seconds, np.array(first_losses + losses), weights() - before)
 
 
-def compare(work: str, runs: Pairs, flops: float, device: torch.device, checked: Pairs | None = None) -> Comparison:
+def compare(work: str, runs: Pairs, flops: float, device: torch.device) -> Comparison:
     """Return the comparison. Weight changes must agree only on a CPU, where both sides draw the same dropout masks."""
-    checked = checked or runs
-    apart = max(np.abs(ours.losses / theirs.losses - 1)[:COMPARED_STEPS].max() for ours, theirs in checked)
-    cosine = min(
-        F.cosine_similarity(ours.change.double(), theirs.change.double(), 0).item() for ours, theirs in checked
-    )
+    apart = max(np.abs(ours.losses / theirs.losses - 1)[:COMPARED_STEPS].max() for ours, theirs in runs)
+    cosine = min(F.cosine_similarity(ours.change.double(), theirs.change.double(), 0).item() for ours, theirs in runs)
     return Comparison(
         work=work,
         baseline=BASELINE,

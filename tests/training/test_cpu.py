@@ -1,4 +1,4 @@
-"""The layers that stand in for torch's while a network trains on the CPU."""
+"""Test what speeds up training on the CPU: Winograd convolutions, and the reuse of freed memory."""
 
 import copy
 import os
@@ -7,13 +7,11 @@ import sys
 
 import pytest
 import torch
-from torch import nn
 
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import resolve
-from faceaudit.models.inference.winograd import WinogradConv2d
+from faceaudit.models.inference.winograd import WinogradConv2d, with_winograd
 from faceaudit.models.load import load_model
-from faceaudit.training import cpu
 
 
 def gradients(network):
@@ -28,7 +26,7 @@ def test_the_twin_trains_the_network_as_torch_would(monkeypatch, name, size, opt
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     torch.manual_seed(0)
     network = load_model(resolve(name, size=size, options=options)).train().to(memory_format=torch.channels_last)
-    plain, twin = copy.deepcopy(network), cpu.accelerated(network, "float32")
+    plain, twin = copy.deepcopy(network), with_winograd(network)
     assert any(isinstance(layer, WinogradConv2d) for layer in twin.modules())
     for step in range(2):
         for runs, owner in ((twin, network), (plain, plain)):
@@ -42,35 +40,6 @@ def test_the_twin_trains_the_network_as_torch_would(monkeypatch, name, size, opt
         with torch.no_grad():
             for weight in (*network.parameters(), *plain.parameters()):
                 weight.neg_()
-
-
-@pytest.mark.parametrize(("precision", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
-def test_prelu_has_torchs_gradients(precision, tolerance):
-    plain = nn.PReLU(5)
-    nn.init.normal_(plain.weight)
-    x = torch.randn(4, 5, 6, 7).round(decimals=1).to(precision).requires_grad_()
-    weights = torch.randn_like(x)
-    with torch.autocast("cpu", torch.bfloat16, enabled=precision == torch.bfloat16):
-        found, expected = cpu.PReLU(plain.weight)(x), plain(x)
-    assert torch.equal(found, expected)
-    for ours, torchs in zip(
-        *(torch.autograd.grad(out, (x, plain.weight), weights) for out in (found, expected)), strict=True
-    ):
-        assert (ours - torchs).norm() < tolerance * torchs.norm()
-
-
-@pytest.mark.parametrize("share", [0.1, 0.5])
-def test_dropout_drops_its_share_independently_and_follows_the_seed(share):
-    dropout, ones = cpu.Dropout(share), torch.ones(1001, 999)
-    torch.manual_seed(0)
-    first, second = dropout(ones), dropout(ones)
-    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
-    assert (first == 0).float().mean() == pytest.approx(share, abs=0.002)
-    for one, other in ((first, second), (first[:, 1:], first[:, :-1])):
-        assert ((one == 0) & (other == 0)).float().mean() == pytest.approx(share**2, abs=0.002)
-    torch.manual_seed(0)
-    assert torch.equal(dropout(ones), first)
-    assert torch.equal(dropout.eval()(ones), ones)
 
 
 HOLDING = """

@@ -10,8 +10,9 @@ from torch.nn import functional as F
 from faceaudit.models.base import Precision, autocast
 from faceaudit.models.catalogue import ARCHITECTURES
 from faceaudit.models.inference.runtime import half_precision
+from faceaudit.models.inference.winograd import with_winograd
 from faceaudit.models.spec import ModelSpec
-from faceaudit.training import cpu, distributed
+from faceaudit.training import distributed
 from faceaudit.training.batches import Batch, Examples, network_input
 from faceaudit.training.losses import Criterion
 from faceaudit.training.settings import Schedule
@@ -43,7 +44,7 @@ class Learner:
     Args:
         network: From pixels, or a frozen encoder's features, to embeddings.
         static: Whether `network` is known to run the same kernels in every step, so that it may be compiled, or its
-            layers exchanged for faster ones.
+            convolutions exchanged for Winograd's.
     """
 
     def __init__(
@@ -59,8 +60,8 @@ class Learner:
         self.precision: Precision = "float32" if examples.are_features else training_precision(schedule, self.device)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == "float16")
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=self.device)
-        trained = cpu.accelerated(network, self.precision) if static and self.device.type == "cpu" else network
-        self.embed: Callable[[Tensor], Tensor] = distributed.replicate(trained)
+        winograd = static and self.device.type == "cpu" and self.precision == "float32"
+        self.embed: Callable[[Tensor], Tensor] = distributed.replicate(with_winograd(network) if winograd else network)
         if self.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
             if self._should_compile(static):

@@ -11,7 +11,7 @@ from typing import TypeGuard
 import torch
 from torch import Tensor, nn
 
-from faceaudit.models.base import FaceModel, with_layers
+from faceaudit.models.base import Module, with_layers
 
 # The points at which the polynomials are evaluated, in the order that keeps rounding errors smallest.
 _POINTS = (0.0, 1.0, -1.0, 0.5, -2.0, -0.5, 2.0)
@@ -94,6 +94,6 @@ def suits_winograd(module: nn.Module) -> TypeGuard[nn.Conv2d]:
     )
 
 
-def with_winograd(model: FaceModel) -> FaceModel:
+def with_winograd(model: Module) -> Module:
     """Return a weight-sharing copy with Winograd convolutions. Their kernels take up to six times the memory."""
     return with_layers(model, {layer: WinogradConv2d(layer) for layer in model.modules() if suits_winograd(layer)})
