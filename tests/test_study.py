@@ -50,6 +50,13 @@ def test_a_stored_table_keeps_its_values_and_provenance(tmp_path):
     assert storage.read_provenance(tmp_path / "a.parquet") == {"format": 1, "kind": "importance", "seed": 3}
 
 
+@pytest.mark.parametrize("columns", [["score"], ["score", "score_mirored"], ["score", "score_mirrored", "more"]])
+def test_a_table_with_a_missing_or_unknown_column_is_not_stored(tmp_path, columns):
+    with pytest.raises(KeyError, match=columns[-1] if len(columns) > 1 else "score_mirrored"):
+        storage.write(tmp_path / "a.parquet", pd.DataFrame(0.5, [0], columns), "scores", {})
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_table_from_a_later_release_is_refused(tmp_path):
     storage.write(tmp_path / "a.parquet", pd.DataFrame(), "split", {"format": 2})
     with pytest.raises(UserError, match="newer faceaudit"):
@@ -60,13 +67,14 @@ def test_a_full_disk_is_a_short_error_and_keeps_the_earlier_file(tmp_path):
     storage.write(tmp_path / "part.parquet", pd.DataFrame({"split": ["train"]}), "split", {})
     (tmp_path / "split.parquet").write_text("earlier")
     (tmp_path / ".split.partial.parquet").symlink_to("/dev/full")
-    order = {"name": "tables", "code": "", "settings": {}}
+    step = {"name": "tables", "code": "", "settings": {}}
     files = {
         "inputs": {"split": ["part.parquet"]},
         "outputs": {"split": ["split.parquet", "split.csv"]},
-        "context": {"state": "state"},
+        "folder": "state",
+        "server": None,
     }
-    output = run(tmp_path, "python", "-m", "faceaudit.jobs", json.dumps(order), json.dumps(files), "log", ok=False)
+    output = run(tmp_path, "python", "-m", "faceaudit.jobs", json.dumps(step), json.dumps(files), "log", ok=False)
     assert output.startswith("Error: the disk is full")
     assert output.count("\n") == 1
     assert (tmp_path / "split.parquet").read_text() == "earlier"
@@ -79,7 +87,7 @@ def test_a_figure_does_not_pay_for_a_walk_over_a_large_data_set(tmp_path, monkey
         return inputs.Input("data-bupt", "", str(folder), layout, reader="bupt").stamp(quick=quick)
 
     before = stamp(quick=True)
-    miniatures.write(tmp_path / layout.stamp.format(name="data-bupt"), json.dumps(before))
+    miniatures.write(tmp_path / layout.stamp("data-bupt"), json.dumps(before))
     next(folder.rglob("*.jpg")).write_bytes(b"changed")
     assert stamp(quick=True) != before
     monkeypatch.setattr(inputs, "LARGE", 10)

@@ -76,8 +76,6 @@ def score_file(columns, *, distance=False, **statistics):
     sides = {f"{name}_{side}": FACES[name].to_numpy()[listed[side]] for name in columns for side in "ab"}
     values = scores(listed, 4)
     frame = pd.DataFrame({"score": 1 - values if distance else values, "genuine": listed["genuine"], **sides})
-    if "identity" not in columns:  # Such pairs are dealt in the order of their scores, and a tie's depends on the CPU.
-        frame = frame.drop_duplicates("score")
     frame.dropna().to_csv("scores.csv", index=False, float_format="%.4f")
     return measure("scores", "scores", {}, [], statistics=statistics, scores="scores.csv", distance=distance)
 

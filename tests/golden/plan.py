@@ -32,7 +32,7 @@ def list_jobs(study):
             {
                 "rule": job.name,
                 "params": sorted(map(str, job.non_derived_params)),
-                "inputs": sorted(f"{file}{' (ancient)' * file.is_ancient}" for file in job.input),
+                "inputs": sorted(map(str, job.input)),
                 "outputs": list(map(str, job.output)),
                 "shell": job.rule.shellcmd,
                 "wildcards": ",".join(value for _, value in sorted(job.wildcards.items())),

@@ -30,6 +30,10 @@ def test_verdicts(extent, signs, verdict):
     assert judge("", extent, pd.Series(signs, dtype=int), "cases")[1] == verdict
 
 
+def stored(rows, kind):
+    return conform(pd.DataFrame(rows, columns=empty(kind).columns), kind).to_pandas()
+
+
 def planted():
     """The large model is better and fairer, both favour men on FARFace and women on CelebSET, and men shift more."""
     metrics, shifts = [], []
@@ -54,7 +58,7 @@ def planted():
                 run
                 | {"reference": f"{name}/CE", "group": group, "shift": shift, "aligned_shift": 1, "standard_error": 0.1}
             )
-    return conform(pd.DataFrame(metrics), "metrics").to_pandas(), conform(pd.DataFrame(shifts), "shifts").to_pandas()
+    return stored(metrics, "metrics"), stored(shifts, "shifts")
 
 
 def test_the_disparity_claims_follow_the_planted_results():

@@ -3,13 +3,14 @@ import pandas as pd
 
 from faceaudit.metrics import Statistics, classification_metrics, verification_metrics
 from faceaudit.report.findings import findings
-from faceaudit.storage import conform, empty
+from faceaudit.storage import conform
 from tests.metrics.frames import counted_frame, listed_frame, score_frame
 
 
 def described(tables, statistics=None):
     metrics = pd.concat([table.assign(model=f"m{number}") for number, table in enumerate(tables)])
-    return list(findings(conform(metrics, "metrics").to_pandas(), empty("band_tests"), statistics or Statistics()))
+    stored = conform(metrics.assign(seed=None, dataset="faces", independent=True, task="scores"), "metrics")
+    return list(findings(stored.to_pandas(), statistics or Statistics()))
 
 
 def sentences(*models):

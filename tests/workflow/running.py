@@ -87,3 +87,25 @@ def small_study(epochs):
         },
         "statistics": {"fmr": 0.05, "resamples": 100},
     }
+
+
+def both_tasks():
+    """The small study, with two small classifiers beside its verifier."""
+    network = {"model": "lbfc", "size": 64, "crop": "arcface", "options": {"width": 6}}
+    row = {
+        "network": network,
+        "schedule": {"learning_rate": 0.01, "epochs": 1},
+        "losses": {"CE": {}, "T": {"triplet": 1}},
+    }
+    training = {"dataset": "others", "twin": False, "architectures": {"small": row}}
+    task = {"target": "gender", "classes": ["female", "male"], "datasets": {"drawn": ["gender"]}, "training": training}
+    return small_study(epochs=6) | {"classification": task}
+
+
+def weights(results, times=False):
+    """The content of each trained model's file, and if asked for its time, by its name."""
+    files = sorted((results / "models").rglob("[!.]*.safetensors"))
+    return {
+        str(file.relative_to(results / "models")): (file.read_bytes(), times and file.stat().st_mtime_ns)
+        for file in files
+    }

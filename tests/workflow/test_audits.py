@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score
 from faceaudit import storage
 from tests import miniatures
 from tests.workflow.browser import faults
-from tests.workflow.running import CHECKOUT, checkout, jobs, run, table
+from tests.workflow.running import jobs, run, table
 
 RAW = ("--color", "rgb", "--mean", "0", "--std", "1")
 
@@ -67,37 +67,34 @@ def test_small_groups_have_too_little_data(london):
     assert faults(london / "out/report.html") == []
 
 
-def planned_after_touching(folder, file):
-    times = file.stat()
-    os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns - 10**9))  # as when an older file is copied over it
+def planned_with(folder, file, content, earlier=0):
+    """The rules that are due once a file has this content, and a time that is so many seconds earlier."""
+    times, original = file.stat(), file.read_bytes()
     try:
+        file.write_bytes(content(original))
+        os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns - earlier * 10**9))
         return set(jobs(run(folder, "faceaudit", "run", "out", "-n")))
     finally:
+        file.write_bytes(original)
         os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
 def test_a_changed_model_or_image_reruns_what_depends_on_it(london):
-    downstream = {"stamp", "embed", "explain_verifier", "measure_verification", "measure_frequency"}
+    downstream = {"stamp", "embed", "score", "explain_verifier", "measure_verification", "measure_frequency"}
     downstream |= {"measure_tables", "frequency_tables", "data_tables", "figure", "report"}
-    assert planned_after_touching(london, london / "sface.onnx") == downstream
-    assert planned_after_touching(london, london / "wall.jpg") == downstream | {
-        "faces",
-        "groups",
-        "crops",
-    }
+    model, middle = london / "sface.onnx", 20_000_000
+    assert planned_with(london, model, lambda old: old[:middle] + b"four" + old[middle + 4 :]) == downstream
+    assert planned_with(london, model, bytes, earlier=1) == set()
+    assert planned_with(london, london / "wall.jpg", bytes, earlier=1) == downstream | {"faces", "groups", "crops"}
     assert "Nothing to be done" in run(london, "faceaudit", "run", "out", "-n")
 
 
-def test_results_outlive_an_upgrade_and_their_faces(london, tmp_path):
-    shutil.copytree(CHECKOUT / "src/faceaudit", checkout(tmp_path) / "src/faceaudit")
-    with (tmp_path / "src/faceaudit/data/crops.py").open("a") as source:
-        source.write("EXTRA = 1\n")
-    out, newer = shutil.copytree(london / "out", tmp_path / "out"), {"PYTHONPATH": str(tmp_path / "src")}
+def test_results_outlive_their_faces(london, tmp_path):
+    out = shutil.copytree(london / "out", tmp_path / "out")
     hidden = (london / "faces.csv").rename(tmp_path / "faces.csv")
     try:
-        assert "--touch" in run(tmp_path, "faceaudit", "run", "out", env=newer, ok=False)
-        run(tmp_path, "faceaudit", "run", "out", "--touch", env=newer)
-        assert "Nothing to be done" in run(tmp_path, "faceaudit", "run", "out", "-n", env=newer)
+        run(tmp_path, "faceaudit", "run", "out", "--forcerun", "measure_verification")
+        assert "put them back" in run(tmp_path, "faceaudit", "run", "out", "--forcerun", "crops", ok=False)
     finally:
         hidden.rename(london / "faces.csv")
     for name in ("report.html", "tables/metrics.csv"):

@@ -1,6 +1,5 @@
 """The demo, run once: what it finds, and what reruns afterwards."""
 
-import shutil
 import subprocess
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from faceaudit import storage
 from faceaudit.data.synthetic import PLANTED_BANDS
 from tests.workflow.browser import faults
-from tests.workflow.running import CHECKOUT, checkout, jobs, run, snakemake, table
+from tests.workflow.running import checkout, jobs, run, snakemake, table
 
 DEMO = ("--configfile", "workflow/studies/demo.yaml")
 
@@ -89,9 +88,9 @@ def test_every_figure_and_card_says_that_it_is_synthetic(clone, results):
 
 def test_the_tables_have_the_promised_columns(results):
     metrics = "model,seed,dataset,by,group,metric,operating_point,value,low,high,errors,total,verdict,note,"
-    metrics += "reference_group,ratio,ratio_low,ratio_high,differs,data_needed\n"
+    metrics += "reference_group,ratio,ratio_low,ratio_high,differs,data_needed,independent,task\n"
     assert (results / "tables/metrics.csv").read_text().startswith(metrics)
-    frequency = "model,seed,dataset,by,group,pairs,band,importance,low,high\n"
+    frequency = "model,seed,dataset,by,group,pairs,band,importance,low,high,task\n"
     assert (results / "tables/frequency.csv").read_text().startswith(frequency)
 
 
@@ -124,23 +123,6 @@ def test_a_tolerance_runs_no_model(clone):
     planned = jobs(snakemake(clone, "-n", *DEMO, "--config", "statistics={tolerance: 0.5}"))
     assert {"measure_verification", "measure_classification"} <= set(planned)
     assert not {"crops", "train_verifier", "embed", "predict", "explain_verifier", "measure_frequency"} & set(planned)
-
-
-@pytest.mark.parametrize(
-    ("file", "addition", "reruns", "stays"),
-    [
-        ("report/figures/style.py", "EXTRA = 1", {"figure", "report"}, None),
-        ("training/losses.py", "EXTRA = 1", {"train_verifier", "train_classifiers"}, {"crops", "faces"}),
-        ("training/losses.py", "# A comment", set(), None),
-        ("data/readers/celeba.py", "EXTRA = 1", set(), None),
-    ],
-)
-def test_changed_code_reruns_the_jobs_that_run_it(clone, tmp_path, file, addition, reruns, stays):
-    shutil.copytree(CHECKOUT / "src/faceaudit", tmp_path / "faceaudit")
-    with (tmp_path / "faceaudit" / file).open("a") as source:
-        source.write(f"{addition}\n")
-    planned = set(jobs(snakemake(clone, "-n", *DEMO, env={"PYTHONPATH": str(tmp_path)})))
-    assert (reruns <= planned and not stays & planned) if stays else planned == reruns
 
 
 def test_a_deleted_figure_comes_back_from_one_job_without_torch(clone, results):

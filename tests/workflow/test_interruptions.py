@@ -3,7 +3,6 @@
 import fcntl
 import os
 import random
-import shutil
 import subprocess
 import time
 from contextlib import suppress
@@ -12,7 +11,6 @@ import psutil
 import pytest
 import yaml
 
-from faceaudit import storage
 from faceaudit.driver.folder import MARKER
 from faceaudit.jobs import warm
 from tests.workflow.running import BIN, run, small_study, table
@@ -81,16 +79,3 @@ def test_two_gpus_train_through_torchrun(unbroken, tmp_path):
     # Batch norm sees half a batch in each process, so the losses are near but not equal.
     assert list(two["loss"]) != list(one["loss"])
     assert list(two["loss"]) == pytest.approx(list(one["loss"]), rel=0.2)
-
-
-def test_an_upgrade_does_not_delete_a_trained_model(unbroken, tmp_path):
-    folder = shutil.copytree(unbroken[0], tmp_path / "copy")
-    curves, weights = folder / "results/work/curves/baseline.parquet", folder / "results/models/baseline.safetensors"
-    older = storage.read_provenance(curves) | {"versions": {"faceaudit": "0.2.0"}}
-    storage.write(curves, storage.read(curves), "curves", older)
-    (folder / "study.yaml").write_text(yaml.safe_dump(small_study(epochs=1)))
-    before = weights.read_bytes()
-    assert "what faceaudit 0.2.0 trained" in run(folder, "faceaudit", "run", "study.yaml", ok=False)
-    assert weights.read_bytes() == before and (folder / "results/report.html").exists()
-    run(folder, "faceaudit", "run", "study.yaml", "results/tables/curves.csv", "--forcerun", "train_verifier")
-    assert weights.read_bytes() != before

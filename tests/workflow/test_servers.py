@@ -19,7 +19,7 @@ RUN = """
 import os, subprocess, sys
 from faceaudit.jobs import warm
 
-warm.start_servers(["groups", "figure"])
+warm.start_servers(["tables", "figures"])
 print(os.environ[warm.FOLDER], flush=True)
 sys.exit(subprocess.call([sys.executable, "-m", "faceaudit.jobs", *sys.argv[1:]]) != 0)
 """
@@ -28,12 +28,12 @@ sys.exit(subprocess.call([sys.executable, "-m", "faceaudit.jobs", *sys.argv[1:]]
 @pytest.fixture
 def waiting(tmp_path):
     """A run whose job waits for its lock: the run, the job's own process, and the servers' folder."""
-    order = json.dumps({"name": "groups", "code": "", "settings": {}})
-    files = json.dumps({"inputs": {}, "outputs": {}, "context": {"state": "state"}})
+    step = json.dumps({"name": "groups", "code": "", "settings": {}})
+    files = json.dumps({"inputs": {}, "outputs": {}, "folder": "state", "server": "tables"})
     log = tmp_path / "log"
     with FileLock(tmp_path / "state.lock"):
         command = psutil.Popen(
-            [sys.executable, "-c", RUN, order, files, log],
+            [sys.executable, "-c", RUN, step, files, log],
             cwd=tmp_path,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -49,6 +49,7 @@ def test_only_training_and_inference_ask_for_a_gpu(finished):
         ("crops", "cpu", ""),
         ("train_verifier", "gpu", ":1"),
         ("embed", "gpu", ":1"),
+        ("score", "cpu", ""),
         ("measure_verification", "cpu", ""),
     }
     assert (results / "figures/errors_drawn_texture.pdf").exists()

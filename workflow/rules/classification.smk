@@ -1,9 +1,9 @@
 rule train_classifiers:
-    """Train one architecture with all its losses, for one seed. Correcting its `ancient` crops retrains nothing."""
+    """Train one architecture with all its losses, for one seed."""
     input:
         faces=each(OUT / "work/faces/{dataset}.parquet", dataset=CLASSIFIER_SET),
-        crops=ancient(each(OUT / "work/crops/{dataset}/{crop}.parquet", dataset=CLASSIFIER_SET, crop=classifier_crop)),
-        store=ancient(each(OUT / "work/crops/{dataset}/{crop}.npy", dataset=CLASSIFIER_SET, crop=classifier_crop)),
+        crops=each(OUT / "work/crops/{dataset}/{crop}.parquet", dataset=CLASSIFIER_SET, crop=classifier_crop),
+        store=each(OUT / "work/crops/{dataset}/{crop}.npy", dataset=CLASSIFIER_SET, crop=classifier_crop),
         split=each(OUT / "work/split/{dataset}.parquet", dataset=CLASSIFIER_SET),
         detector=own_detector(CLASSIFIER_SET),
         stamps=classifier_stamps,
@@ -44,7 +44,7 @@ rule predict:
     params:
         step=settings_of(classification.Predict),
         files=named_files(classification.Predict),
-        what=lambda wildcards: classification.Predict.of(plan, wildcards.model).message(),
+        what=lambda wildcards, input: classification.Predict.of(plan, wildcards.model).message(),
     log:
         OUT / "logs/predict/{model}.log",
     threads: plan.study.threads

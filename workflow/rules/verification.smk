@@ -1,9 +1,9 @@
 rule train_verifier:
-    """Train the baseline, or a model without one group. Its crops are `ancient`: correcting them retrains nothing."""
+    """Train the baseline, or a model without one group."""
     input:
         faces=each(OUT / "work/faces/{dataset}.parquet", dataset=VERIFIER_SET),
-        crops=ancient(each(OUT / "work/crops/{dataset}/{crop}.parquet", dataset=VERIFIER_SET, crop=verifier_crop)),
-        store=ancient(each(OUT / "work/crops/{dataset}/{crop}.npy", dataset=VERIFIER_SET, crop=verifier_crop)),
+        crops=each(OUT / "work/crops/{dataset}/{crop}.parquet", dataset=VERIFIER_SET, crop=verifier_crop),
+        store=each(OUT / "work/crops/{dataset}/{crop}.npy", dataset=VERIFIER_SET, crop=verifier_crop),
         detector=own_detector(VERIFIER_SET),
         stamps=lambda wildcards: VERIFIERS[wildcards.model].stamps,
     output:

@@ -70,28 +70,29 @@ def protect_earlier_models(replaced: Iterable[PlannedJob]) -> None:
 
 
 def notices(jobs: Sequence[PlannedJob], replaced: Sequence[PlannedJob]) -> Iterable[str]:
-    """Yield what the user must know first: which models the run replaces, and which rest on earlier crops."""
-    if replaced:
-        names = ", ".join(str(job.outputs["weights"][0]) for job in replaced)
+    """Yield what the user must know first: which models the run replaces, and which crops predate a correction."""
+    remade = {file for job in jobs if job.due and job.rule != "crops" for file in job.files}
+    kept = [job for job in replaced if not job.forced and remade.isdisjoint(job.inputs) and not any(outdated([job]))]
+    if names := ", ".join(str(job.outputs["weights"][0]) for job in replaced if job not in kept):
         spared = "" if all(job.forced for job in replaced) else ", or for good if its settings and data prove the same"
         yield f"This run replaces trained models: {names}. Each stays until its replacement exists{spared}."
-    read_by_models = {file for job in jobs if job.rule.startswith("train_") and not job.due for file in job.inputs}
+    trained_on = {file for job in kept for file in job.inputs}
     earlier = {
         table.parent.name
         for job in jobs
         for table in job.outputs.get("crops", ())
-        if (table in read_by_models if job.due else table.exists() and version_of(table) != str(Crops.version))
+        if (table in trained_on if job.due else table.exists() and version_of(table) != str(Crops.version))
     }
-    if earlier:
+    if earlier and any(job.rule == "report" for job in jobs):
         yield (
-            f"Crops have been corrected since those of {', '.join(sorted(earlier))} were cut. What was trained on them "
-            f"stays as it is, and so do crops that cannot or need not be cut again. To redo all, add --forcerun faces "
-            f"{_RETRAIN}."
+            f"Crops have been corrected since those of {', '.join(sorted(earlier))} were cut. Models that were trained "
+            "on them stay as they are, and so do crops that cannot or need not be cut again. To redo all, add "
+            f"--forcerun faces {_RETRAIN}."
         )
 
 
 def outdated(due: Iterable[PlannedJob]) -> Iterable[str]:
-    """Yield why --touch must not mark results as current: all that differs, other than the times of files."""
+    """Yield what keeps the outputs of some jobs from being current, other than the times of files."""
     from faceaudit.storage import read_provenance
 
     for job in due:
@@ -99,7 +100,7 @@ def outdated(due: Iterable[PlannedJob]) -> Iterable[str]:
         if job.changed:
             yield f"{job.files[0]} was made from other settings or inputs, or by an earlier version"
         for table in [file for file in job.files if file.suffix == ".parquet" and file.exists()][:1]:
-            hashes = read_provenance(table)["inputs"] if version_of(table) else {}
+            hashes = read_provenance(table)["inputs"]
             for file in filter(Path.exists, job.inputs):
                 recut = job.rule.startswith("train_") and file.parent.parent.name == "crops"
                 if str(file) in hashes and not recut and hashes[str(file)] != content_hash(file):

@@ -113,7 +113,7 @@ class Driver:
         if self.snakemake.touches:
             return
 
-        for notice in guards.notices(self.jobs if self.whole else (), replaced):
+        for notice in guards.notices(self.jobs, replaced):
             print(notice, flush=True)
         self.metadata.save(self.stamps, afresh=self.whole and self.snakemake.forces_all)
         self.ledger.save(planned=True)
@@ -134,8 +134,9 @@ class Driver:
         if self.metadata.predates_versions:
             print("Nothing was touched: after an upgrade, a plain run keeps the trained models and redoes the audits.")
             sys.exit(0)
-        if reason := next(iter(guards.outdated(due)), None):
-            raise UserError(f"--touch would pass outdated results off as current: {reason}. Run without it.")
+        if reasons := sorted(set(guards.outdated(due)), key=len):
+            listed = "".join(f"\n- {reason}" for reason in reasons[:10])
+            raise UserError(f"--touch would pass outdated results off as current, so run without it:{listed}")
 
     def _check_run(self, due: Sequence[PlannedJob], trained: Sequence[PlannedJob]) -> None:
         guards.require_inputs(self.plan, due)

@@ -24,7 +24,7 @@ class PlannedJob:
 
     Attributes:
         due: Whether this run is going to run it.
-        changed: Under --touch, whether its parameters differ from those that made its outputs.
+        changed: For a job that is due, whether its parameters differ from those that made its outputs.
     """
 
     rule: str
@@ -78,7 +78,7 @@ class Invocation:
                 {name: list(map(Path, files)) for name, files in by_name(job.output).items()},
                 dag.needrun(job),
                 dag.reason(job).forced,
-                self.touches and bool(self._workflow.persistence.params_changed(job)),
+                dag.needrun(job) and bool(self._workflow.persistence.params_changed(job)),
             )
             for job in dag.jobs
         ]

@@ -29,9 +29,14 @@ def upgrade(plan: Plan) -> None:
     for folder in work.glob("state/*/"):
         if not (folder / INHERITED).exists() and (saved := list(folder.glob("[0-9a-f]" * 16))):
             max(saved, key=os.path.getmtime).rename(folder / INHERITED)
-    for item in plan.inputs.values():
-        if item.model and item.present and item.file in own and item.recorded:
-            _know_by_content(own[item.file], item.recorded, replace(item, model=False).stamp(), item.stamp())
+    for item in plan.inputs.values():  # A model was known by sizes and times. If those are the same, so is its content.
+        if (
+            item.model
+            and item.present
+            and not item.alias.exists()
+            and item.recorded == replace(item, model=False).stamp()
+        ):
+            item.alias.write_text(json.dumps([item.stamp(), item.recorded]))
 
     waiting, behind = _to_keep(plan, own), set()
     while waiting:
@@ -58,16 +63,23 @@ def _to_keep(plan: Plan, own: dict[str, Record]) -> list[str]:
 
 
 def _to_recut(plan: Plan) -> list[Path]:
-    """Return the audited crops that can be cut again. While a training is unfinished, none of its data may change."""
+    """Return the audited crops to cut again: those from photos that are there, unless a training still reads them."""
     curves = {task: plan.training_files("work/curves/{}.parquet", task) for task in plan.networks}
     in_use = {plan.training_set(task) for task, files in curves.items() if not all(map(os.path.exists, files))}
     return [
         plan.layout.work / f"crops/{dataset}/{network.crop}{suffix}"
         for task, dataset in plan.audited_sets("verification", "classification")
-        if dataset not in in_use and _has_photos(plan, dataset)
+        if dataset not in in_use and _has_photos(plan, dataset) and not _is_aligned(plan, dataset)
         for network in plan.networks[task].values()
         for suffix in (".npy", ".parquet")
     ]
+
+
+def _is_aligned(plan: Plan, dataset: str) -> bool:
+    from faceaudit.storage import read_provenance
+
+    faces = plan.layout.work / f"faces/{dataset}.parquet"
+    return faces.exists() and read_provenance(faces)["aligned"]
 
 
 def _has_photos(plan: Plan, dataset: str) -> bool:
@@ -85,13 +97,3 @@ def _translate(record: Record, own: dict[str, Record]) -> None:
         sources = (file for source in inputs & own.keys() for file in own[source].fields["input"])
         inputs |= {file for file in sources if file.endswith("work/inputs/detector.json")}
     record.rewrite(step.as_json(code="1"), code=COMMAND, input=sorted(inputs))
-
-
-def _know_by_content(record: Record, recorded: dict, by_time: dict, by_content: dict) -> None:
-    """Replace a model's stamp of sizes and times by one of its content, if those show that it has not changed."""
-    if recorded == by_time:
-        stamp = Path(record.output)
-        times = stamp.stat()
-        record.rewrite(json.dumps(by_content))
-        stamp.write_text(json.dumps(by_content))
-        os.utime(stamp, ns=(times.st_atime_ns, times.st_mtime_ns))

@@ -67,7 +67,8 @@ class VerifierAudit:
         self._mirrored = _mirrored_scores(pairs, self._scores)
         ways = groupings(pairs, by)
         self._people = People(pairs, statistics)
-        order = np.argsort(self._scores).astype(np.int32)
+        # Pairs without identities are dealt into folds in this order, in which ties must not depend on the processor.
+        order = np.argsort(self._scores, stable=self._people.anonymous).astype(np.int32)
         self._folds = assign_folds(pairs, self._people, np.concatenate([order[genuine[order]], order[~genuine[order]]]))
         for_rates, for_accuracy = (
             order[flags(pairs, use)[order]] if use in pairs else order for use in ("for_rates", "for_accuracy")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class Input:
         source: Its key in `SOURCES`, which says where to get it.
         reader: For a data set, its reader, which may use files beyond `path`.
         model: Whether it is part of a model, and so known by its content.
+        module: For a user's code, the folder that it is imported from, and its name there.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Input:
     optional: bool = False
     reader: str | None = None
     model: bool = False
+    module: tuple[str, str] | None = None
 
     @cached_property
     def recorded(self) -> dict[str, Any] | None:
@@ -72,6 +75,11 @@ class Input:
         return self.layout.download(self.source) if self.downloaded and self.source else self.layout.stamp(self.name)
 
     @property
+    def alias(self) -> Path:
+        """Where an upgrade notes which of today's stamps an earlier release's stands for."""
+        return Path(self.layout.stamp(self.name)).with_suffix(".alias")
+
+    @property
     def instructions(self) -> str:
         place = f"Put it at {self.path}." if self.path else "Name its file under 'weights' in the study."
         return f"{SOURCES[self.source].how} {place}" if self.source else f"Nothing is at {self.path}."
@@ -87,14 +95,18 @@ class Input:
                 return self.recorded
             raise
         fingerprint = hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()
-        return {"path": self.path, "files": len(lines), "fingerprint": fingerprint}
+        stamp = {"path": self.path, "files": len(lines), "fingerprint": fingerprint}
+        same, earlier = json.loads(self.alias.read_bytes()) if self.alias.exists() else (None, None)
+        return earlier if stamp == same and earlier else stamp
 
     def _files(self) -> Iterator[str]:
         path = Path(self.location)
         if self.reader == "table" and path.is_file():
             yield from (str(path.parent / image) for image in read_dataset("table", path).faces["path"])
-        if path.suffix.lower() == ".onnx" and path.is_file():
+        if self.model and path.suffix.lower() == ".onnx" and path.is_file():
             yield from _external_data(path)
+        if self.model and self.module:
+            yield from _imported(*self.module) - {str(path)}
         beyond = outside(self.reader, path) if self.reader in PARTS else []
         for place in (path, *map(Path, map(os.path.relpath, beyond))):
             yield from (_walk(str(place), skip=self.layout.output.resolve()) if place.is_dir() else [str(place)])
@@ -107,6 +119,14 @@ def _external_data(model: Path) -> list[str]:
     from faceaudit.models.onnx.graph import external_files
 
     return [str(model.parent / name) for name in external_files(model)]
+
+
+def _imported(folder: str, module: str) -> set[str]:
+    """Return the files in a folder that one of its modules imports, directly or not, without running any."""
+    finder = ModuleFinder([folder])
+    with suppress(ImportError, SyntaxError, AttributeError):  # The job that imports it says what is wrong.
+        finder.import_hook(module)
+    return {str(Path(file)) for found in finder.modules.values() if (file := vars(found)["__file__"])}
 
 
 def _holds_something(path: str) -> bool:

@@ -215,9 +215,10 @@ class Plan:
             what = f"the weights of '{name}'"
             inputs.append(Input(key, what, spec.weights, self.layout, source, entry.optional, model=True))
             spec = spec.model_copy(update={"weights": inputs[0].location})
-        module = Path(entry.folder, *spec.architecture.partition(":")[0].split(".")).with_suffix(".py")
-        if ":" in spec.architecture and module.is_file():
-            inputs.append(Input(f"code-{task}-{name}", f"the code of '{name}'", str(module), self.layout, model=True))
+        module = spec.architecture.partition(":")[0]
+        if ":" in spec.architecture and (file := Path(entry.folder, *module.split(".")).with_suffix(".py")).is_file():
+            key, what = f"code-{task}-{name}", f"the code of '{name}'"
+            inputs.append(Input(key, what, str(file), self.layout, model=True, module=(entry.folder, module)))
         return (
             {name: Network(name, spec, entry, tuple(item.file for item in inputs), runs)} if self._add(*inputs) else {}
         )
