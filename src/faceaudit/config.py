@@ -38,6 +38,8 @@ def _columns(text: str) -> str:
 
 Place = Annotated[str, AfterValidator(os.path.expanduser)]
 Name = Annotated[str, AfterValidator(_name)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Seeds = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
 Column = Annotated[str, AfterValidator(column_name)]
 By = Annotated[
     tuple[Annotated[str, AfterValidator(_columns)], ...],
@@ -47,10 +49,11 @@ By = Annotated[
 
 
 class Sample(Settings):
-    """A seeded subsample with as many faces in each group."""
+    """A seeded subsample with as many faces in each group, or with `at_most` all of those in a smaller group."""
 
     by: Column
     per_group: PositiveInt
+    at_most: bool | None = None
 
 
 class DataSet(Settings):
@@ -62,6 +65,7 @@ class DataSet(Settings):
     options: dict[str, Any] = Field(default_factory=dict)
     pairs: Place | None = None
     aligned: bool | None = None
+    people: tuple[Share, Share] | None = None
     sample: Sample | None = None
     optional: bool = False
 
@@ -72,6 +76,8 @@ class DataSet(Settings):
             _require(self.source, SOURCES, "source")
         if self.path is None and self.reader != "synthetic" and not (self.source and SOURCES[self.source].open):
             raise ValueError("give its 'path'")
+        if self.people and self.people[0] >= self.people[1]:
+            raise ValueError("'people' is a range of shares, such as [0, 0.7], so its second number must be the larger")
         return self
 
 
@@ -93,12 +99,19 @@ class Model(Settings):
 
 
 class VerifierTraining(Settings):
-    """A baseline on all of a data set, and one model without each group in `leave_out`."""
+    """A baseline on all of a data set, and one model without each group in `leave_out`.
+
+    Attributes:
+        repeats: How many more baselines to train, with the next seeds, to show the luck of a training.
+        audited_on: The data sets on which these models are audited, if not all.
+    """
 
     dataset: Name
     by: Column = "ethnicity"
     leave_out: tuple[str, ...] = ()
     control: bool = False
+    repeats: PositiveInt | None = None
+    audited_on: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
     network: Model = Model(model="iresnet34")
     schedule: Schedule
     loss: Margin = Margin()
@@ -121,6 +134,7 @@ class Architecture(Settings):
     frozen: bool = False
     schedule: Schedule
     losses: dict[Name, LossWeights] = Field({"CE": LossWeights()}, min_length=1)
+    seeds: Seeds | None = None
 
 
 class Split(Settings):
@@ -142,7 +156,7 @@ class ClassifierTraining(Settings):
     dataset: Name
     split: Split = Split()
     architectures: dict[Name, Architecture] = Field(min_length=1)
-    seeds: tuple[NonNegativeInt, ...] = Field((0,), min_length=1)
+    seeds: Seeds = (0,)
     twin: bool = True
     search: Search = Search()
 
@@ -198,8 +212,15 @@ class Study(Settings):
                 raise ValueError(f"{type(task).__name__.lower()} needs 'models' or 'training'")
             for name in (*task.datasets, *([task.training.dataset] if task.training else [])):
                 _require(name, self.datasets, "data set")
-        if (pairs := self.verification) and pairs.training and pairs.training.dataset in pairs.datasets:
-            raise ValueError(f"verification trains on '{pairs.training.dataset}', so audit other people than those")
+        if (pairs := self.verification) and (training := pairs.training):
+            for name in training.audited_on or pairs.datasets:
+                _require(name, pairs.datasets, "verification data set")
+                if name == training.dataset or _share_people(self.datasets[name], self.datasets[training.dataset]):
+                    raise ValueError(
+                        f"verification trains on '{training.dataset}', so audit other people than '{name}'"
+                    )
+            if training.audited_on and not pairs.models and set(pairs.datasets) - set(training.audited_on):
+                raise ValueError("verification has a data set on which no model is audited")
         if faces := self.classification:
             for name in (*faces.explain, *faces.attributions.values()):
                 _require(name, faces.datasets, "classification data set")
@@ -241,6 +262,13 @@ AUDITS: dict[str, type[Audit]] = {**TASK_AUDITS, FrequencyAudit.name: FrequencyA
     if Audit in getattr(option, "__mro__", ())
 }
 """Every audit, by name. A field `NAME: SomeAudit | None = None` in a section is all that registers one."""
+
+
+def _share_people(one: DataSet, other: DataSet) -> bool:
+    """Return whether two entries take overlapping ranges of the people of one data set."""
+    (start, stop), (other_start, other_stop) = one.people or (0, 1), other.people or (0, 1)
+    same = (one.reader, one.path, one.options) == (other.reader, other.path, other.options)
+    return same and bool(one.people or other.people) and start < other_stop and other_start < stop
 
 
 def _require(name: str, known: Any, kind: str) -> None:

@@ -120,7 +120,8 @@ def stored_results(audit):
 
     def files(wildcards):
         driver.check()
-        task, dataset, networks = wildcards.task, wildcards.dataset, plan.networks[wildcards.task]
+        task, dataset = wildcards.task, wildcards.dataset.partition("@")[0]
+        networks = plan.networks_on(task, wildcards.dataset)
         if task == "scores":
             return {"raw": stamps(f"scores-{dataset}")}
         pairs = task == "verification"
@@ -143,7 +144,7 @@ def model_runs():
         OUT / f"work/{folder}/{model}/{dataset}.parquet"
         for task, dataset in VERIFIED + CLASSIFIED
         for folder in ["scores" if task == "verification" else "predictions", *[f"importance/{task}"] * explained(task, dataset)]
-        for model in plan.networks[task]
+        for model in plan.networks_on(task, dataset)
     ]
 
 

@@ -11,6 +11,7 @@ for audit in AUDITS.values():
             **{table: layout.measure(table) for table in audit.tables},
         wildcard_constraints:
             task=audit.name if audit.name in TASK_AUDITS else one_of(TASK_AUDITS),
+            dataset=f"{NAME}(?:@{NAME})?",  # with @, for one network alone
         params:
             step=settings_of(measures.Measure, audit=audit.name),
             files=named_files(measures.Measure),

@@ -144,7 +144,9 @@ def check_model(**options: Any) -> None:
 
 @main.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--study", type=click.Choice(["demo", "open", "papers"]), default="demo", show_default=True)
+@click.option(
+    "--study", type=click.Choice(["demo", "open", "replication", "papers"]), default="demo", show_default=True
+)
 def init(folder: Path, study: str) -> None:
     """Write FOLDER/study.yaml to edit, and a Slurm profile beside it."""
     from faceaudit.cli import workflow

@@ -1,6 +1,7 @@
 """Sample faces and split them into training, validation and test sets, from a seed."""
 
 import logging
+from random import Random
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,13 @@ SPLITS = ("train", "validation", "test")
 logger = logging.getLogger(__name__)
 
 
-def balanced_sample(faces: pd.DataFrame, column: str, per_group: int, seed: int) -> np.ndarray:
+def balanced_sample(
+    faces: pd.DataFrame, column: str, per_group: int, seed: int, *, at_most: bool = False
+) -> np.ndarray:
     """Choose equally many faces from each group of `column`: `per_group`, or as many as the smallest group has.
+
+    Args:
+        at_most: Take all faces of a smaller group, without cutting the others to its size.
 
     Returns:
         Whether each face is chosen. Unlabelled faces never are.
@@ -22,7 +28,7 @@ def balanced_sample(faces: pd.DataFrame, column: str, per_group: int, seed: int)
     require_attribute(faces, column, "the faces to sample")
     groups = integer_codes(faces[column])
     members = [np.flatnonzero(groups == group) for group in np.unique(groups[groups >= 0])]
-    size = min([per_group, *map(len, members)])
+    size = per_group if at_most else min([per_group, *map(len, members)])
     if size < per_group:
         logger.warning("The smallest group of %s has %d faces, so each gets that many, not %d", column, size, per_group)
     random = np.random.default_rng(seed)
@@ -30,6 +36,17 @@ def balanced_sample(faces: pd.DataFrame, column: str, per_group: int, seed: int)
     for rows in members:
         chosen[random.permutation(rows)[:size]] = True
     return chosen
+
+
+def range_of_people(faces: pd.DataFrame, start: float, stop: float, seed: int) -> np.ndarray:
+    """Return which faces show the people whose seeded number, between 0 and 1, lies in a range.
+
+    The number depends on the person's name alone, so two ranges that do not overlap never share a person.
+    """
+    if faces["identity"].isna().all():
+        raise UserError("the faces have no identities, so 'people' cannot choose among them")
+    number = {name: Random(f"{seed} {name}").random() for name in faces["identity"].dropna().unique()}
+    return faces["identity"].map(number).astype(float).between(start, stop, inclusive="left").to_numpy()
 
 
 def split_faces(

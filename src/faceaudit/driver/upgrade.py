@@ -70,7 +70,7 @@ def _to_recut(plan: Plan) -> list[Path]:
         plan.layout.work / f"crops/{dataset}/{network.crop}{suffix}"
         for task, dataset in plan.audited_sets("verification", "classification")
         if dataset not in in_use and _has_photos(plan, dataset) and not _is_aligned(plan, dataset)
-        for network in plan.networks[task].values()
+        for network in plan.networks_on(task, dataset).values()
         for suffix in (".npy", ".parquet")
     ]
 

@@ -47,6 +47,8 @@ ARCHITECTURES = {name: preprocessing for name, (preprocessing, _) in _BUILT_IN.i
 """The preprocessing of each built-in architecture, when trained here or loaded from its authors' checkpoint."""
 
 GENDERS = ("female", "male")
+WITH_HIDDEN_LAYER = ("vit_face", "instructblip")
+"""The architectures whose classifiers always have two added layers."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Entry:
 
 CATALOGUE = {
     "sface": Entry("onnx", _RAW),
+    "mobilefacenet": Entry("onnx", _IMAGENET.model_copy(update={"size": 112, "crop": "arcface"})),
     "adaface_r50_casia": Entry("ir50", _ADAFACE),
     "elasticface_cos_r50_casia": Entry("iresnet50", _INSIGHTFACE),
     "vit_face": Entry("vit_face", _RAW),

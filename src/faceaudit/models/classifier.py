@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from faceaudit.models.base import FaceModel, as_rows
-from faceaudit.models.catalogue import GENDERS, checked_options
+from faceaudit.models.catalogue import GENDERS, WITH_HIDDEN_LAYER, checked_options
 from faceaudit.models.spec import ModelSpec
 
 HIDDEN = 256
@@ -70,20 +70,22 @@ class _Stack(nn.Sequential):
         return rows
 
 
-def attach_head(encoder: FaceModel, spec: ModelSpec, classes: Sequence[str], *, frozen: bool) -> Classifier:
+def attach_head(
+    encoder: FaceModel, spec: ModelSpec, classes: Sequence[str], *, frozen: bool, hidden: bool = False
+) -> Classifier:
     """Return a classifier on `encoder`, the model of `spec`, with new weights from torch's global generator.
 
     ViT-Face and InstructBLIP get two linear layers with a ReLU between them, as in Jaiswal et al.; every other
-    architecture gets one. The FairFace ResNet starts from its own gender outputs when the classes are the genders.
-    Several classifiers can share a frozen encoder.
+    architecture gets one, unless `hidden` asks for two. With one, the FairFace ResNet starts from its own gender
+    outputs when the classes are the genders. Several classifiers can share a frozen encoder.
     """
     published = None
     if spec.architecture == "fairface_resnet34":
         published = _remove_last_layer(encoder.network)
 
     width, neck = encoder.count_features(), nn.Sequential()
-    if spec.architecture in ("vit_face", "instructblip"):
-        width, neck = HIDDEN, nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU())
+    if hidden or spec.architecture in WITH_HIDDEN_LAYER:
+        published, width, neck = None, HIDDEN, nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU())
     head = Head(width, len(classes), checked_options(spec).dropout if spec.architecture == "lbfc" else 0.0)
     if published is not None and sorted(classes) == sorted(GENDERS):
         rows = [GENDERS.index(name) for name in classes]

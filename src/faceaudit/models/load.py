@@ -34,11 +34,11 @@ def load_model(spec: ModelSpec) -> FaceModel:
     return FaceModel(network, spec.preprocessing).eval()
 
 
-def build_classifier(spec: ModelSpec, classes: Sequence[str], *, frozen: bool) -> Classifier:
+def build_classifier(spec: ModelSpec, classes: Sequence[str], *, frozen: bool, hidden: bool = False) -> Classifier:
     """Load the model of `spec`, and return it with the new layers of `attach_head`."""
     if spec.architecture == "onnx" and not frozen:
         raise UserError(f"{spec.weights} is an ONNX file, whose weights cannot be trained; freeze the encoder")
-    return attach_head(load_model(spec), spec, classes, frozen=frozen)
+    return attach_head(load_model(spec), spec, classes, frozen=frozen, hidden=hidden)
 
 
 def save_model(model: FaceModel | Classifier, spec: ModelSpec, path: Path, metadata: dict[str, str]) -> None:
@@ -80,9 +80,12 @@ def load_trained(path: Path, encoder: FaceModel | None = None) -> FaceModel | Cl
         encoder = load_model(spec)
 
     model: FaceModel | Classifier = encoder
+    weights = read_safetensors(path)
     if description.classes is not None:
-        model = attach_head(encoder, spec, description.classes, frozen=description.frozen)
-    load_weights(_stored_part(model, description), read_safetensors(path), path)
+        model = attach_head(
+            encoder, spec, description.classes, frozen=description.frozen, hidden="neck.0.bias" in weights
+        )
+    load_weights(_stored_part(model, description), weights, path)
     return model.eval()
 
 

@@ -36,6 +36,7 @@ class Network:
     Attributes:
         stamps: The files that stand for its weights and code.
         runs: For a trained network, the losses (of classifiers) that each seed trains.
+        twin: The seed that is trained only to measure the shift between seeds, if any.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Network:
     entry: Model
     stamps: tuple[str, ...]
     runs: dict[int, tuple[str, ...]]
+    twin: int | None = None
 
     @property
     def crop(self) -> str:
@@ -75,7 +77,11 @@ class Plan:
         self.datasets = {name: entry for name, entry in study.datasets.items() if self._add_dataset(name, entry)}
         self.networks = {"verification": self._verifiers(), "classification": self._classifiers(), "scores": {}}
         self.audited = {
-            task: {name: by for name, by in study.groupings(task).items() if name in self.datasets}
+            task: {
+                name: by
+                for name, by in study.groupings(task).items()
+                if name in self.datasets and self.networks_on(task, name)
+            }
             for task, networks in self.networks.items()
             if networks
         }
@@ -106,6 +112,26 @@ class Plan:
     def trained(self, task: str) -> dict[str, Network]:
         """Return the networks of a task that this study trains."""
         return {name: network for name, network in self.networks[task].items() if network.runs}
+
+    def networks_on(self, task: str, dataset: str) -> dict[str, Network]:
+        """Return the networks that are audited on a data set. `DATASET@NETWORK` stands for that one network's part."""
+        dataset, _, only = dataset.partition("@")
+        trained_too = (
+            task != "verification"
+            or not self.trained(task)
+            or dataset in (self.verifier_training.audited_on or [dataset])
+        )
+        return {
+            name: network
+            for name, network in self.networks[task].items()
+            if only in ("", name) and (trained_too or not network.runs)
+        }
+
+    def repeats(self) -> dict[str, int]:
+        """Return the verifiers that are trained as the baseline is, each with its other seed."""
+        task, first = self.study.verification, self.study.seed + 1
+        count = task.training.repeats or 0 if task and task.training else 0
+        return {f"baseline_seed_{seed}": seed for seed in range(first, first + count)}
 
     def training_files(self, pattern: str, task: str) -> list[str]:
         """Return a path for each training job of a task, with `MODEL` or `MODEL/seed-N` in the pattern's braces."""
@@ -148,8 +174,9 @@ class Plan:
         stores = [
             (dataset, network.crop)
             for task, networks in self.networks.items()
-            for network in networks.values()
+            for name, network in networks.items()
             for dataset in (*self.audited[task], *filter(None, [self.training_set(task) if network.runs else None]))
+            if name in self.networks_on(task, dataset) or (network.runs and dataset == self.training_set(task))
         ]
         return list(dict.fromkeys(stores))
 
@@ -203,7 +230,9 @@ class Plan:
             )
         return self._add(*inputs)
 
-    def _network(self, task: str, name: str, entry: Model, runs: dict[int, tuple[str, ...]]) -> dict[str, Network]:
+    def _network(
+        self, task: str, name: str, entry: Model, runs: dict[int, tuple[str, ...]], twin: int | None = None
+    ) -> dict[str, Network]:
         try:
             spec = model_spec(entry)
         except UserError as error:
@@ -220,7 +249,9 @@ class Plan:
             key, what = f"code-{task}-{name}", f"the code of '{name}'"
             inputs.append(Input(key, what, str(file), self.layout, model=True, module=(entry.folder, module)))
         return (
-            {name: Network(name, spec, entry, tuple(item.file for item in inputs), runs)} if self._add(*inputs) else {}
+            {name: Network(name, spec, entry, tuple(item.file for item in inputs), runs, twin)}
+            if self._add(*inputs)
+            else {}
         )
 
     def _can_train(self, dataset: str, audited: Iterable[str]) -> bool:
@@ -229,21 +260,22 @@ class Plan:
     def _verifiers(self) -> dict[str, Network]:
         task = self.study.verification
         networks: dict[str, Network] = {}
-        if task and task.training and self._can_train(task.training.dataset, task.datasets):
-            for name in ("baseline", *self.left_out_groups(), *(["control"] if task.training.control else [])):
-                networks |= self._network("verification", name, task.training.network, {self.study.seed: ()})
+        if task and task.training and self._can_train(task.training.dataset, task.training.audited_on or task.datasets):
+            names = ("baseline", *self.left_out_groups(), *(["control"] if task.training.control else []))
+            for name, seed in (dict.fromkeys(names, self.study.seed) | self.repeats()).items():
+                networks |= self._network("verification", name, task.training.network, {seed: ()})
         return self._with_given("verification", networks, task.models if task else {})
 
     def _classifiers(self) -> dict[str, Network]:
         task = self.study.classification
         networks: dict[str, Network] = {}
         if task and task.training and self._can_train(task.training.dataset, task.datasets):
-            seeds = task.training.seeds
             for name, row in task.training.architectures.items():
-                runs = dict.fromkeys(seeds, tuple(row.losses))
+                runs, twin = dict.fromkeys(row.seeds or task.training.seeds, tuple(row.losses)), None
                 if task.training.twin and len(runs) == 1:
-                    runs[seeds[0] + 1] = tuple(row.losses)[:1]
-                networks |= self._network("classification", name, row.network, runs)
+                    twin = min(runs) + 1
+                    runs[twin] = tuple(row.losses)[:1]
+                networks |= self._network("classification", name, row.network, runs, twin)
         return self._with_given("classification", networks, task.models if task else {})
 
     def _with_given(self, task: str, networks: dict[str, Network], given: dict[str, Model]) -> dict[str, Network]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from faceaudit.errors import UserError
 from faceaudit.explain.bands import Bands
-from faceaudit.models.catalogue import known_classes
+from faceaudit.models.catalogue import WITH_HIDDEN_LAYER, known_classes
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.networks import NetworkStep, Training
 from faceaudit.training.settings import LossWeights, Schedule, Search
@@ -24,11 +24,16 @@ FACES_PER_CLASS = 6
 
 
 class TrainClassifiers(Training):
-    """Train one architecture with each of its losses, for one seed, in one process."""
+    """Train one architecture with each of its losses, for one seed, in one process.
+
+    Attributes:
+        hidden: Whether a frozen encoder gets a hidden layer, without which a metric loss would have nothing to train.
+    """
 
     target: str
     classes: tuple[str, ...]
     frozen: bool
+    hidden: bool | None = None
     schedule: Schedule
     losses: tuple[tuple[str, LossWeights], ...]
     search: Search
@@ -36,14 +41,16 @@ class TrainClassifiers(Training):
     @classmethod
     def of(cls, plan: Plan, model: str, seed: str) -> Self:
         training = plan.classifier_training
-        row, losses = training.architectures[model], plan.networks["classification"][model].runs[int(seed)]
+        row, network = training.architectures[model], plan.networks["classification"][model]
+        metric = any(weights != LossWeights() for weights in row.losses.values())
         return cls(
             **cls.network(plan, "classification", model),
             **plan.target("classification"),
             dataset=training.dataset,
             frozen=row.frozen,
+            hidden=(row.frozen and metric and network.spec.architecture not in WITH_HIDDEN_LAYER) or None,
             schedule=row.schedule,
-            losses=tuple((loss, row.losses[loss]) for loss in losses),
+            losses=tuple((loss, row.losses[loss]) for loss in network.runs[int(seed)]),
             search=training.search,
             seed=int(seed),
         )
@@ -74,6 +81,7 @@ class TrainClassifiers(Training):
             dict(self.losses),
             self.search,
             frozen=self.frozen,
+            hidden=bool(self.hidden),
             seed=self.seed,
             device=device,
             state=job.state,

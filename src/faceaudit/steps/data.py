@@ -88,6 +88,7 @@ class Faces(Step):
     options: dict[str, Any]
     pairs: str | None = None
     aligned: bool | None = None
+    people: tuple[float, float] | None = None
     sample: config.Sample | None = None
     paired: bool
     paired_only: bool
@@ -108,6 +109,7 @@ class Faces(Step):
             options={} if drawn else entry.options,
             pairs=entry.pairs,
             aligned=entry.aligned,
+            people=entry.people,
             sample=entry.sample,
             paired=paired,
             paired_only=paired and dataset not in other_uses,
@@ -115,19 +117,24 @@ class Faces(Step):
         )
 
     def read(self) -> Dataset:
-        """Return the data set with the user's pairs, narrowed to its sample."""
+        """Return the data set with the user's pairs, narrowed to its people and its sample."""
         from faceaudit.data.faces import check_groups
         from faceaudit.data.pairs import keep_faces, read_pairs
-        from faceaudit.data.splits import balanced_sample
+        from faceaudit.data.splits import balanced_sample, range_of_people
 
         dataset = read_dataset(self.reader, Path(self.path), **self.options)
+        if self.people and not self.pairs:  # Little of a published list would be left.
+            dataset = replace(dataset, pairs=None)
         if self.pairs:
             dataset = replace(dataset, pairs=read_pairs(Path(self.pairs), dataset.faces))
-        if self.sample:
-            check_groups(dataset.faces, [self.sample.by], self.path)
-            dataset = keep_faces(
-                dataset, balanced_sample(dataset.faces, self.sample.by, self.sample.per_group, self.seed)
+        if self.people:
+            dataset = keep_faces(dataset, range_of_people(dataset.faces, *self.people, self.seed))
+        if sample := self.sample:
+            check_groups(dataset.faces, [sample.by], self.path)
+            chosen = balanced_sample(
+                dataset.faces, sample.by, sample.per_group, self.seed, at_most=bool(sample.at_most)
             )
+            dataset = keep_faces(dataset, chosen)
         return dataset
 
     def run(self, job: Job) -> None:

@@ -39,12 +39,12 @@ class Measure(Step):
 
     @classmethod
     def of(cls, plan: Plan, audit: str, task: str, dataset: str) -> Self:
+        networks, dataset = plan.networks_on(task, dataset), dataset.partition("@")[0]
         chosen = next(each for each in plan.study.audits(task, dataset) if each.name == audit)
         file = plan.study.scores[dataset] if task == "scores" else None
-        seeds = plan.classifier_training.seeds if task == "classification" and plan.trained(task) else None
         runs = [
-            Run(model=model, seed=seed, network=number, twin=bool(seeds and network.runs and seed not in seeds))
-            for number, network in enumerate(plan.networks[task].values())
+            Run(model=model, seed=seed, network=number, twin=seed is not None and seed == network.twin)
+            for number, network in enumerate(networks.values())
             for model, seed in network.members()
         ]
         return cls(

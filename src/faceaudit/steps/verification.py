@@ -38,7 +38,7 @@ class TrainVerifier(Training):
             control=model == "control",
             schedule=training.schedule,
             loss=training.loss,
-            seed=plan.study.seed,
+            seed=plan.repeats().get(model, plan.study.seed),
         )
 
     def run(self, job: Job) -> None:

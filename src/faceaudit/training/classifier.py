@@ -59,6 +59,7 @@ def train_classifiers(
     search: Search,
     *,
     frozen: bool,
+    hidden: bool = False,
     seed: int,
     device: torch.device | str,
     state: Path,
@@ -72,6 +73,7 @@ def train_classifiers(
         is_validation: For each of `rows`, whether it serves to choose the epoch and judge the search's trials.
         frozen: Train only the layers after the encoder. It then runs once for each image, and all the classifiers
             share it.
+        hidden: Add two layers to the encoder, not one. A metric loss needs that if the encoder is frozen.
         state: A folder for resumable state, which the caller removes when it has saved the models. What had finished
             before a kill is not trained again.
 
@@ -83,11 +85,11 @@ def train_classifiers(
     _check_split(classes, labels, is_validation)
     device = distributed.join(device)
     images = digest_crops(crops, rows)
-    settings = digest(list(classes), frozen, seed, images, labels, is_validation)
+    settings = digest(list(classes), frozen, seed, images, labels, is_validation, *["hidden"] * hidden)
 
     if frozen:
         search = search.model_copy(update={"over": tuple(name for name in search.over if name != "alpha")})
-    start = _build(spec, classes, frozen, seed)
+    start = _build(spec, classes, frozen, seed, hidden)
     if frozen:
         folder = state / f"features-{digest(spec, schedule.precision, seed, images)[:16]}"
         crops, rows = encode(start.encoder, crops, rows, schedule, device, folder), np.arange(len(rows))
@@ -144,9 +146,9 @@ class _Trainer:
         return copy.deepcopy(start, {id(start.encoder): start.encoder} if start.frozen else {})
 
 
-def _build(spec: ModelSpec, classes: Sequence[str], frozen: bool, seed: int) -> Classifier:
+def _build(spec: ModelSpec, classes: Sequence[str], frozen: bool, seed: int, hidden: bool = False) -> Classifier:
     torch.manual_seed(seed)
-    return build_classifier(spec, classes, frozen=frozen)
+    return build_classifier(spec, classes, frozen=frozen, hidden=hidden)
 
 
 def _check_split(classes: Sequence[str], labels: np.ndarray, is_validation: np.ndarray) -> None:

@@ -74,6 +74,14 @@ _CACHE = "<faceaudit cache>/"
 _HUB = "https://huggingface.co"
 _FAIRFACE = f"{_HUB}/datasets/HuggingFaceM4/FairFace/resolve/54d573cdb8b5af490ba8da9da2799628f6e5c496/0.25"
 _LFW_GENDER = "https://raw.githubusercontent.com/keyork/cpd-2020-summer/a9664cd61f616e65b1fae5c027c23097c598ef93/label"
+_LFW_RACE = (
+    "https://raw.githubusercontent.com/usc-sail/mica-race-from-face/966be63332207f02467fe10df0ae2e6c24a6b57e"
+    "/lfw_race_dict.json"
+)
+_MOBILEFACENET = (
+    "https://raw.githubusercontent.com/foamliu/MobileFaceNet/a6cc9032a659b615f477833e1a70b5e7931bcccc"
+    "/weights/MobileFaceNet.onnx"
+)
 _YUNET = (
     "https://raw.githubusercontent.com/ShiqiYu/libfacedetection.train/0047ac24afb1a50a0c6105001c89d1b5b805dbf1"
     "/onnx/yunet_n_dynamic.onnx"
@@ -255,6 +263,19 @@ SOURCES: dict[str, Source] = {
         "README of https://github.com/dchen236/FairFace. It lies on Google Drive without a published checksum.",
     ),
 }
+SOURCES["mobilefacenet"] = Source(
+    "MobileFaceNet",
+    f"Get MobileFaceNet.onnx from {_MOBILEFACENET} (Apache-2.0).",
+    (_remote(_MOBILEFACENET, "sha256:b7120c095d60094f28a4a54ba6a8bf51b297a6273fb40ef6350dfec1f63d9507"),),
+)
+SOURCES["lfw_with_race"] = Source(
+    "Labeled Faces in the Wild, with labels of race",
+    f"{SOURCES['lfw'].how} Add lfw_race_dict.json from {_LFW_RACE} (MIT licence).",
+    (
+        *SOURCES["lfw"].files,
+        _remote(_LFW_RACE, "sha256:69681176c110e4b4d55afc071cda42f60333eb15a20a6f69c99b3bd090b4d16c"),
+    ),
+)
 
 
 def cache_folder() -> Path:

@@ -27,7 +27,11 @@ class Parts(NamedTuple):
 
 
 PARTS = {
-    "lfw": Parts("LFW", ("lfw", "lfw[-_]*funneled", "lfw_home"), ("pairs.txt", "pairs.csv", "*male_names.txt")),
+    "lfw": Parts(
+        "LFW",
+        ("lfw", "lfw[-_]*funneled", "lfw_home"),
+        ("pairs.txt", "pairs.csv", "*male_names.txt", "lfw_race_dict.json"),
+    ),
     "rfw": Parts("RFW", ("data", "txts", *ETHNICITIES), ("*_pairs.txt", "*_lmk.txt", "*_test.bin")),
     "bupt": Parts("BUPT-Balancedface", ("Equalizedface", *ETHNICITIES), ("*.lst", "train.rec", "train.idx")),
     "bfw": Parts("BFW", ("*crop*", "*face-samples*", "faces", "images", "meta", *BFW_SUBGROUPS), ("bfw*.csv",)),

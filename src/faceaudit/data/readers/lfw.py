@@ -1,5 +1,6 @@
 """Read Labeled Faces in the Wild (Huang et al., 2007), with the gender lists of Afifi and Abdelhamed (2019)."""
 
+import json
 import re
 from pathlib import Path
 
@@ -12,10 +13,13 @@ from faceaudit.data.formats.text import read_lines
 from faceaudit.data.pairs import pairs_as_rows
 from faceaudit.data.readers.labels import build_dataset, folder_names
 from faceaudit.data.readers.layout import Folder, Layout
+from faceaudit.errors import UserError
+
+_RACES = {"eastasian": "asian", "asianindian": "indian", "nativeamerican": "native american"}
 
 
 def read(path: Path) -> Dataset:
-    """Read `<Name>/<Name>_NNNN.jpg` of any edition, and `pairs.txt` and the gender lists if they are there."""
+    """Read `<Name>/<Name>_NNNN.jpg` of any edition, and `pairs.txt` and the lists of gender and race if there."""
     layout, notes = Layout(path, "lfw"), Notes()
     root = layout.folder(_holds_people)
     if root is None:
@@ -28,12 +32,25 @@ def read(path: Path) -> Dataset:
     if layout.file("female_names.txt", "male_names.txt"):
         faces["gender"] = faces["identity"].map(_genders(layout, notes))
         notes.add("faces with no gender label", faces["path"][faces["gender"].isna()])
+    if races := layout.file("lfw_race_dict.json"):
+        faces["race"] = faces["identity"].map(_races(races, notes))
     pairs = pairs_as_rows(listed, faces, pair_list, by_stem=True) if pair_list else None
     return build_dataset(faces, root, notes, pairs=pairs)
 
 
 def _holds_people(folder: Folder) -> bool:
     return any(any((folder.path / name).glob(f"{name}_[0-9][0-9][0-9][0-9].*")) for name in folder.folders[:20])
+
+
+def _races(file: Path, notes: Notes) -> dict[str, str]:
+    """Return the race of each person who has exactly one in the labels of USC's SAIL."""
+    try:
+        labels = pd.Series(json.loads("".join(read_lines(file))), dtype="str")
+    except json.JSONDecodeError:
+        raise UserError(f"{file} is damaged or cut short; get it again") from None
+    several = labels.str.contains(",")
+    notes.add("people with several races, left unlabelled", labels.index[several])
+    return labels[~several].replace(_RACES).str.title().to_dict()
 
 
 def _genders(layout: Layout, notes: Notes) -> dict[str, str]:
