@@ -83,3 +83,5 @@ classification:
           Cos: {cosface: 1}
           A+T: {triplet: 0.9, arcface: 0.4}
           Co+A+T: {triplet: 0.8, arcface: 1, cosface: 0.5}
+
+statistics: {fmr: 0.01}  # At a lower rate the small verifiers reject most genuine pairs.
