@@ -5,16 +5,21 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from faceaudit import storage
 from faceaudit.config import parse_study
 from faceaudit.data.labels import class_numbers, people_to_train_on
+from faceaudit.data.readers import read_dataset
+from faceaudit.data.splits import balanced_sample, range_of_people
 from faceaudit.errors import UserError
 from faceaudit.models.inference.passes import require_finite
 from faceaudit.plan import inputs
 from faceaudit.plan.layout import Layout
+from faceaudit.plan.plan import Plan
+from faceaudit.steps.verification import TrainVerifier
 from tests import miniatures
-from tests.workflow.running import run
+from tests.workflow.running import CHECKOUT, run
 
 STUDY = {
     "output": "results",
@@ -128,3 +133,45 @@ def test_a_label_outside_the_classes_names_its_image():
 def test_a_nan_embedding_names_its_image():
     with pytest.raises(UserError, match=r"for 1 faces, the first being b\.jpg"):
         require_finite(np.array([[1.0, 2], [np.nan, 0]]), np.array(["a.jpg", "b.jpg"]), "m")
+
+
+def test_ranges_of_people_share_nobody_whatever_else_the_table_holds():
+    faces = pd.DataFrame({"identity": [f"p{row // 2}" for row in range(2000)]})
+    first, rest = range_of_people(faces, 0, 0.7, seed=0), range_of_people(faces, 0.7, 1, seed=0)
+    assert (first ^ rest).all() and not set(faces["identity"][first]) & set(faces["identity"][rest])
+    assert first.mean() == pytest.approx(0.7, abs=0.05)
+    assert list(range_of_people(faces[::-3], 0, 0.7, seed=0)) == list(first[::-3])
+    assert list(range_of_people(faces, 0, 0.7, seed=1)) != list(first)
+
+
+def replication(**verifier_training):
+    values = yaml.safe_load((CHECKOUT / "workflow/studies/replication.yaml").read_text())
+    values["verification"]["training"] |= verifier_training
+    return parse_study(values, "study.yaml")
+
+
+def test_trained_verifiers_are_audited_only_on_other_people():
+    plan = Plan(replication(), left_out=())
+    assert list(plan.networks_on("verification", "lfw_race")) == ["sface", "mobilefacenet"]
+    assert len(plan.networks_on("verification", "lfw_test")) == 8
+    assert [TrainVerifier.of(plan, name).seed for name in ("baseline", *plan.repeats())] == [0, 1, 2]
+    with pytest.raises(UserError, match="audit other people than 'lfw_race'"):
+        replication(audited_on=None)
+
+
+def test_a_sample_of_at_most_so_many_keeps_small_groups_whole():
+    faces = pd.DataFrame({"path": list(map(str, range(53))), "race": [*"a" * 50, *"b" * 3]})
+    assert faces[balanced_sample(faces, "race", 10, 0, at_most=True)]["race"].value_counts().to_dict() == {
+        "a": 10,
+        "b": 3,
+    }
+
+
+def test_lfws_people_of_one_race_are_labelled(tmp_path):
+    miniatures.write_lfw(tmp_path)
+    one, two = read_dataset("lfw", tmp_path).faces["identity"].unique()[:2]
+    next(tmp_path.rglob("pairs.txt")).with_name("lfw_race_dict.json").write_text(
+        json.dumps({one: "eastasian", two: "african,latino"})
+    )
+    faces = read_dataset("lfw", tmp_path).faces.dropna(subset="race")
+    assert set(zip(faces["identity"], faces["race"], strict=True)) == {(one, "Asian")}

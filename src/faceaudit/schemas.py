@@ -42,5 +42,9 @@ SCHEMAS = {
     " pixels:vector",
     **{kind: f"{_RUN} {columns} task:text" for kind, columns in _MEASURES.items()},
     "claims": "paper:text claim:text verdict:text evidence:text",
+    "attribution_means": "model:text dataset:text label:text faces:int right:int prediction:text error:real"
+    " values:vector pixels:vector",
+    "inputs": "input:text path:text files:int fingerprint:text missing:text",
+    "runs": "model:text job:text device:text precision:text version:text libraries:text",
     "paper_table": "...",
 }

@@ -55,14 +55,16 @@ def verifier(state, *, spec=None, crops=None, margin=None, seed=0, device="cpu",
     return train_verifier(spec, crops, np.arange(66), labels, schedule, margin, seed=seed, device=device, state=state)
 
 
-def classifiers(state, losses=None, *, spec=None, search=None, frozen=False, noise=30, device="cpu", **schedule):
+def classifiers(
+    state, losses=None, *, spec=None, search=None, frozen=False, hidden=False, noise=30, device="cpu", **schedule
+):
     spec = spec or small_spec(dropout=0.2)
     crops, labels = planted(2, 90, spec.preprocessing.size, noise)
     rows = np.arange(5, 90)
     schedule = Schedule(**{"optimizer": "adamw", "learning_rate": 0.01, "epochs": 3, "batch_size": 16} | schedule)
     losses = losses or {"CE": LossWeights(), "all": EVERYTHING}
     data = crops, rows, labels[rows], rows >= 69
-    options = {"frozen": frozen, "seed": 0, "device": device, "state": state}
+    options = {"frozen": frozen, "hidden": hidden, "seed": 0, "device": device, "state": state}
     return list(train_classifiers(spec, ["a", "b"], *data, schedule, losses, search or Search(), **options))
 
 

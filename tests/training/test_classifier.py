@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional as F
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import FaceModel, as_batch
+from faceaudit.models.base import FaceModel, as_batch, probe_images
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.load import build_classifier, load_trained, save_model
 from faceaudit.training import classifier, features
@@ -150,3 +150,13 @@ def test_an_impossible_split_is_named(tmp_path, classes, is_validation, message)
                 jobs.small_spec(), classes, *arguments, frozen=False, seed=0, device="cpu", state=tmp_path
             )
         )
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_on_a_frozen_encoder_a_metric_loss_trains_the_hidden_layer(tmp_path, hidden):
+    losses = {"CE": LossWeights(), "T": LossWeights(triplet=1)}
+    plain, triplet = jobs.classifiers(tmp_path, losses, spec=jobs.small_spec(), frozen=True, hidden=hidden, epochs=1)
+    assert torch.equal(plain.model.head.weight, triplet.model.head.weight) != hidden
+    save_model(triplet.model, triplet.spec, tmp_path / "model.safetensors", {})
+    images = probe_images(jobs.SIZE)
+    torch.testing.assert_close(load_trained(tmp_path / "model.safetensors")(images), triplet.model(images))

@@ -81,7 +81,7 @@ def planned_with(folder, file, content, earlier=0):
 
 def test_a_changed_model_or_image_reruns_what_depends_on_it(london):
     downstream = {"stamp", "embed", "score", "explain_verifier", "measure_verification", "measure_frequency"}
-    downstream |= {"measure_tables", "frequency_tables", "data_tables", "figure", "report"}
+    downstream |= {"measure_tables", "frequency_tables", "data_tables", "provenance", "figure", "report"}
     model, middle = london / "sface.onnx", 20_000_000
     assert planned_with(london, model, lambda old: old[:middle] + b"four" + old[middle + 4 :]) == downstream
     assert planned_with(london, model, bytes, earlier=1) == set()

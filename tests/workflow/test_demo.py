@@ -1,5 +1,6 @@
 """The demo, run once: what it finds, and what reruns afterwards."""
 
+import shutil
 import subprocess
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_a_band_setting_reruns_the_explanations_alone(clone):
     planned = jobs(snakemake(clone, "-n", *DEMO, "--config", "bands={distance: l1}"))
     assert planned == {
         **{"explain_verifier": 2, "explain_classifiers": 1, "measure_frequency": 2, "frequency_tables": 1},
-        **{"figure": 10, "claims": 1, "report": 1},
+        **{"figure": 10, "claims": 1, "provenance": 1, "report": 1},
     }
 
 
@@ -135,6 +136,18 @@ def test_a_deleted_figure_comes_back_from_one_job_without_torch(clone, results):
     assert "matplotlib" in imported
     assert "torch" not in imported
     assert (clone / figure).read_bytes() == before
+
+
+def test_the_tables_alone_give_the_same_figures_and_report(clone, results, tmp_path):
+    shutil.copytree(results / "tables", tmp_path / "tables")
+    shutil.copyfile(clone / DEMO[1], tmp_path / "study.yaml")
+    run(tmp_path, "faceaudit", "report", ".")
+    assert {entry.name for entry in tmp_path.iterdir()} == {"study.yaml", "tables", "figures", "report.html"}
+    made = [file.relative_to(results) for file in (*results.glob("figures/*"), results / "report.html")]
+    assert [str(name) for name in made if (tmp_path / name).read_bytes() != (results / name).read_bytes()] == []
+
+    (tmp_path / "study.yaml").write_text((clone / DEMO[1]).read_text().replace("fmr: 0.01", "tolerance: 1"))
+    assert "other statistics than made the tables" in run(tmp_path, "faceaudit", "report", ".", ok=False)
 
 
 def test_snakemake_makes_its_own_report(clone):

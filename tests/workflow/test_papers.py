@@ -114,7 +114,10 @@ def test_missing_inputs_are_all_listed_before_any_job(tmp_path):
 def test_one_figure_asks_only_for_its_own_inputs(tmp_path):
     output = snakemake(checkout(tmp_path), "results/figures/frequency_figure_2.pdf", ok=False)
     assert "data/bupt" in output.partition("Error: ")[2]
-    assert "adience" not in output
+    assert "adience" not in output and "adaface" not in output
+    assert jobs(output)["train_verifier"] == 1
+    planned = jobs(snakemake(tmp_path, "-n", "results/figures/frequency_figure_5.pdf"))
+    assert "train_verifier" not in planned and planned["explain_verifier"] == 1
 
 
 def test_one_setting_runs_whatever_is_available(tmp_path):

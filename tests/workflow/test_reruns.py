@@ -54,7 +54,15 @@ def schedule(**values):
 
 AFTER_MEASURES = {"measure_tables", "data_tables", "claims", "cards", "figure", "report"}
 MEASURES = {"measure_verification", "measure_classification", "disparity_paper", *AFTER_MEASURES}
-VERIFIER = {"train_verifier", "embed", "score", "measure_verification", "training_tables", *AFTER_MEASURES}
+VERIFIER = {
+    "train_verifier",
+    "embed",
+    "score",
+    "measure_verification",
+    "training_tables",
+    "provenance",
+    *AFTER_MEASURES,
+}
 LOSS = ("training/losses.py", "import torch\n", "import torch\n\nSCALE = 2\n")
 LOSS_VERSION = ("steps/verification.py", "    by: str\n", "    version = 2\n    by: str\n")
 EDITS = {

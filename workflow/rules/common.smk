@@ -5,7 +5,7 @@ from faceaudit.config import AUDITS, NAME, TASK_AUDITS
 from faceaudit.driver.hooks import Driver
 from faceaudit.driver.upgrade import COMMAND
 from faceaudit.papers import products as papers
-from faceaudit.steps import classification, data, measures, tables, verification
+from faceaudit.steps import classification, data, measures, records, tables, verification
 from faceaudit.steps import report as pages
 
 driver = Driver(config, workflow)

@@ -117,9 +117,47 @@ rule claims:
         COMMAND
 
 
+rule provenance:
+    """List the inputs, and how each model was run."""
+    input:
+        runs=model_runs(),
+        stamps=plan.used_stamps(),
+    output:
+        **layout.tables(["inputs", "runs"]),
+    params:
+        step=settings_of(records.Provenance),
+        files=named_files(records.Provenance),
+    log:
+        OUT / "logs/provenance.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND
+
+
+rule attribution_table:
+    """Average the integrated gradients of each class."""
+    input:
+        attributions=expand(OUT / "work/attributions/{model}.parquet", model=plan.attributed()),
+    output:
+        attribution_means=[OUT / "tables/attribution_means.parquet"] if plan.attributed() else [],
+    params:
+        step=settings_of(records.AttributionTable),
+        files=named_files(records.AttributionTable),
+    log:
+        OUT / "logs/attribution_table.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND
+
+
+OTHER_TABLES = ("data_tables", "frequency_paper", "disparity_paper", "claims", "provenance", "attribution_table")
 TABLES = [
     file
-    for name in (*(f"{name}_tables" for name in JOINED), "data_tables", "frequency_paper", "disparity_paper", "claims")
+    for name in (*(f"{name}_tables" for name in JOINED), *OTHER_TABLES)
     for file in getattr(rules, name).output
 ]
 
@@ -175,8 +213,6 @@ rule report:
     input:
         tables=[file for file in TABLES if file.endswith(".parquet")],
         figures=expand(OUT / "figures/{name}.png", name=FIGURES),
-        runs=model_runs(),
-        stamps=plan.used_stamps(),
     output:
         report=report(OUT / "report.html", category="Report", labels={"page": "Findings, figures and tables"}),
     params:

@@ -131,6 +131,15 @@ def scores(**options: Any) -> None:
     audits.scores(options)
 
 
+@main.command()
+@click.argument("study", type=click.Path(exists=True, path_type=Path))
+def report(study: Path) -> None:
+    """Redraw the figures and the report from STUDY/study.yaml and its tables alone."""
+    from faceaudit.cli.report import redraw
+
+    click.echo(redraw(study / "study.yaml" if study.is_dir() else study))
+
+
 @main.command("check-model")
 @_faces_and_model
 @click.option("--target", help="For a classifier: the column that it predicts.")

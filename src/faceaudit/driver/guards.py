@@ -17,8 +17,8 @@ _RETRAIN = "train_verifier train_classifiers"
 
 def require_inputs(plan: Plan, due: Sequence[PlannedJob]) -> None:
     """Stop, listing every input that the due jobs need and that is missing and cannot be downloaded."""
-    # The report quotes the stamps without needing what they stand for.
-    needed = {file for job in due if job.rule != "report" for file in (*job.inputs, *job.files)}
+    # The provenance quotes the stamps without needing what they stand for.
+    needed = {file for job in due if job.rule != "provenance" for file in (*job.inputs, *job.files)}
     absent = [item for item in plan.inputs.values() if Path(item.file) in needed and not item.present]
     if missing := {item.instructions: item.what for item in absent if not item.downloaded}:
         listed = "".join(f"\n- {what}: {how}" for how, what in missing.items())

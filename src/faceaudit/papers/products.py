@@ -55,10 +55,15 @@ def with_frequency_numbers(plan: Plan, figures: Iterable[Figure]) -> Iterator[Fi
             models, biased = importance.options["models"], importance.options["striped"]
             shown = (["baseline"], biased[:2], biased[2:], [name for name in models if name not in trained])
             for number, names in enumerate(shown, 2):
-                if names and names[0] in models:
-                    yield _numbered(
-                        replace(importance, options=importance.options | {"models": names}), "frequency", number
-                    )
+                if names and names[0] in models:  # It asks for the models that it shows, and for no others.
+                    needed = [
+                        ("verification", f"{dataset}@{name}") for name in ["baseline"] * (names[0] in biased) + names
+                    ]
+                    inputs = importance.inputs | {
+                        table: plan.layout.measures(table, needed) for table in importance.tables
+                    }
+                    figure = replace(importance, options=importance.options | {"models": names}, inputs=inputs)
+                    yield _numbered(figure, "frequency", number)
             importance = None
         else:
             yield figure
@@ -92,8 +97,8 @@ def grid_figures(plan: Plan) -> Iterator[Figure]:
             )
         ]
 
-    files = [str(plan.layout.work / f"attributions/{model}.parquet") for model in plan.attributed()]
-    gradients = [_figure("gradients:attributions", "Integrated gradients", attributions=files)] if files else []
+    files = [str(plan.layout.output / "tables/attribution_means.parquet")] if plan.attributed() else []
+    gradients = [_figure("gradients:attributions", "Integrated gradients", attribution_means=files)] if files else []
     if not plan.study.papers:
         yield from three(list(trained), datasets) + gradients
     else:

@@ -1,7 +1,7 @@
 """Narrow a study to the inputs that are available."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,8 +69,9 @@ class Plan:
         left_out: What is missing, and where to get it.
     """
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
+    def __init__(self, study: Study, *, left_out: Collection[str] | None = None) -> None:
+        """Plan with the inputs that are there now, or with all but those that an earlier run `left_out`."""
+        self.study, self._known_absent = study, left_out
         self.layout = Layout(study.output)
         self.inputs: dict[str, Input] = {}
         self.left_out: dict[str, str] = {}
@@ -212,6 +213,8 @@ class Plan:
         """Register inputs that belong together, and return whether the run goes on with them."""
         skip = self.study.missing == "skip"
         absent = [item for item in inputs if not item.available and (item.optional or skip)]
+        if self._known_absent is not None:
+            absent = [item for item in inputs if item.what in self._known_absent]
         self.left_out |= {item.what: item.instructions for item in absent}
         if not absent:
             self.inputs |= {item.name: item for item in inputs}

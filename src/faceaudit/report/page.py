@@ -1,8 +1,10 @@
 """Assemble the report."""
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any
 
 import jinja2
@@ -72,13 +74,9 @@ def report_page(
     caveat: str | None,
     sections: Sequence[Section],
     methods: Mapping[str, str],
-    left_out: Mapping[str, str],
     tables: Mapping[str, pd.DataFrame],
     titles: Mapping[str, str | None],
     pictures: Sequence[Picture],
-    runs: Sequence[Mapping[str, Any]],
-    stamps: Mapping[str, Mapping[str, Any]],
-    versions: Mapping[str, str],
 ) -> str:
     """Return the report as HTML.
 
@@ -86,14 +84,14 @@ def report_page(
         methods: What the audits add to the Method, by heading.
         pictures: The figures that belong to no section.
         titles: For each table, its title if it is one of the papers'.
-        runs: The provenance of each model's results.
-        stamps: The fingerprint of each input.
     """
-    metrics = tables["metrics"]
+    metrics, inputs, runs = tables["metrics"], tables["inputs"], tables["runs"]
+    left_out = inputs.dropna(subset="missing")[["input", "missing"]].rename(columns={"missing": "how to add it"})
+    withheld = ["tables/notes, on faults in the labels, photos and pairs"] * ("notes" not in tables)
     failures, spread = tables.get("failures", empty("failures")), tables.get("band_spread", empty("band_spread"))
     unexplained = spread.query("by == 'all' and pairs == 'all' and band == 0 and left_out > 0")
     omissions = [
-        plain_table(pd.DataFrame(left_out.items(), columns=["input", "how to add it"]), "Inputs that were not there"),
+        plain_table(left_out, "Inputs that were not there"),
         plain_table(
             failures.head(_MOST_FAILURES),
             f"Images that gave no crop ({len(failures):,}; all are in tables/failures.csv)",
@@ -101,7 +99,8 @@ def report_page(
         plain_table(
             _ungrouped(metrics), "Faces or pairs that count in no group: without a label, or across two groups"
         ),
-        plain_table(tables["notes"].drop(columns="task"), "Notes on the labels, photos and pairs"),
+        plain_table(pd.DataFrame({"table": withheld}), "Tables that were not passed on with the others"),
+        plain_table(tables.get("notes", empty("notes")).drop(columns="task"), "Notes on the labels, photos and pairs"),
         plain_table(
             unexplained[["dataset", "model", "left_out"]].rename(columns={"left_out": "cases"}),
             "Cases without an importance, since no band changes their score",
@@ -121,8 +120,9 @@ def report_page(
         independent=list(metrics.loc[metrics["independent"], "dataset"].unique()),
         pairs=any(section.task != "classification" for section in sections),
         methods=methods,
-        provenance=[table for table in _provenance(runs, stamps) if table.rows],
-        versions={**versions, **{name: number for run in runs for name, number in run["versions"].items()}},
+        provenance=[table for table in _provenance(inputs, runs) if table.rows],
+        versions={"faceaudit": version("faceaudit"), "pandas": pd.__version__}
+        | {name: number for text in runs["libraries"] for name, number in json.loads(text).items()},
     )
 
 
@@ -140,16 +140,10 @@ def _ungrouped(metrics: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _provenance(runs: Sequence[Mapping[str, Any]], stamps: Mapping[str, Mapping[str, Any]]) -> list[Table]:
-    inputs = [
-        (name, stamp.get("path") or "pinned download", stamp.get("files"), stamp.get("fingerprint", "")[:16])
-        for name, stamp in stamps.items()
-    ]
-    jobs = [(run["settings"]["model"], run["job"], run["device"], run["precision"], run["code"]) for run in runs]
+def _provenance(inputs: pd.DataFrame, runs: pd.DataFrame) -> list[Table]:
+    inputs = inputs[inputs["missing"].isna()].drop(columns="missing")
+    inputs = inputs.assign(path=inputs["path"].fillna("pinned download"), fingerprint=inputs["fingerprint"].str[:16])
     return [
-        plain_table(pd.DataFrame(inputs, columns=["input", "path", "files", "fingerprint"]).convert_dtypes(), "Inputs"),
-        plain_table(
-            pd.DataFrame(dict.fromkeys(jobs).keys(), columns=["model", "job", "device", "precision", "version"]),
-            "Model runs",
-        ),
+        plain_table(inputs.convert_dtypes(), "Inputs"),
+        plain_table(runs.drop(columns="libraries").drop_duplicates(), "Model runs"),
     ]

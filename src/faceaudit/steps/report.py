@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from functools import cache
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,6 +17,8 @@ from faceaudit.plan.plan import Plan
 from faceaudit.steps.base import Step, source_of, version_with_sources
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from faceaudit.steps.job import Job
 
 _PAGES = ("steps/report.py", "report/*.py", "report/templates/*", "metrics/catalogue.py")
@@ -53,11 +56,13 @@ class Figure(Step):
         return version_with_sources(self.version, *self.sources, source_of(self.draw.partition(":")[0]))
 
     def run(self, job: Job) -> None:
+        self.write({name: job.read_all(name) for name in job.inputs}, job.output("png"), job.output("pdf"))
+
+    def write(self, tables: dict[str, pd.DataFrame], png: Path, pdf: Path) -> None:
+        """Draw the figure from its tables, and save it."""
         from faceaudit.report.figures.style import save
 
-        draw = resolve_name(f"faceaudit.{self.draw}")
-        figure = draw(**{name: job.read_all(name) for name in job.inputs}, **self.options)
-        save(figure, self.title, self.caveat, job.output("png"), job.output("pdf"))
+        save(resolve_name(f"faceaudit.{self.draw}")(**tables, **self.options), self.title, self.caveat, png, pdf)
 
 
 class Cards(Step):
@@ -109,7 +114,6 @@ class Report(Step):
         study: As JSON, which keeps the order of its keys.
         sections: Each task and data set.
         figures: The title, caption and section of each.
-        left_out: The inputs that were not there, and how to add them.
     """
 
     sources = (*_PAGES, "audits/*.py")
@@ -119,25 +123,27 @@ class Report(Step):
     caveat: str | None = None
     sections: tuple[tuple[str, str], ...]
     figures: tuple[tuple[str, str, tuple[str, str] | None], ...]
-    left_out: dict[str, str]
 
     @classmethod
-    def of(cls, plan: Plan) -> Self:
+    def of(cls, plan: Plan, study: Study | None = None) -> Self:
         return cls(
-            study=plan.study.model_dump_json(exclude=CIRCUMSTANCES),
+            study=(study or plan.study).model_dump_json(exclude=CIRCUMSTANCES),
             caveat=plan.caveat,
             sections=tuple(plan.audited_sets()),
             figures=tuple((figure.title, figure.caption, figure.section) for figure in planned_figures(plan).values()),
-            left_out=plan.left_out,
         )
 
     def run(self, job: Job) -> None:
+        self.write(job.inputs["tables"], job.inputs["figures"], job.output("report"))
+
+    def write(self, files: list[Path], figures: list[Path], report: Path) -> None:
+        """Write the report from the files of the tables and figures."""
         from faceaudit import storage
         from faceaudit.report.page import Picture, Section, report_page
 
-        study, tables = Study.model_validate_json(self.study), {p.stem: storage.read(p) for p in job.inputs["tables"]}
+        study, tables = Study.model_validate_json(self.study), {p.stem: storage.read(p) for p in files}
         pictures: dict[tuple[str, str] | None, list[Picture]] = {section: [] for section in (*self.sections, None)}
-        for path, (title, caption, section) in zip(job.inputs["figures"], self.figures, strict=True):
+        for path, (title, caption, section) in zip(figures, self.figures, strict=True):
             pictures[section].append(Picture(path.stem, title, caption, path.read_bytes()))
         sections = []
         methods: dict[str, str] = {}
@@ -157,13 +163,14 @@ class Report(Step):
             caveat=self.caveat,
             sections=sections,
             methods=methods,
-            left_out=self.left_out,
             tables=tables,
-            titles={path.stem: storage.read_provenance(path)["title"] for path in job.inputs["tables"]},
+            titles={path.stem: storage.read_provenance(path).get("title") for path in sorted(files, key=_by_number)},
             pictures=pictures[None],
-            runs=list(map(storage.read_provenance, job.inputs["runs"])),
-            stamps={path.stem: json.loads(path.read_bytes()) for path in job.inputs["stamps"]},
-            versions=job.provenance["versions"],
         )
-        with atomic(job.output("report")) as scratch:
+        with atomic(report) as scratch:
             scratch.write_text(page, encoding="utf-8")
+
+
+def _by_number(table: Path) -> tuple[bool, int, str]:
+    """Return a table's place: the frequency paper's first, and `disparity_table_10` after `disparity_table_9`."""
+    return not table.stem.startswith("frequency"), len(table.stem), table.stem

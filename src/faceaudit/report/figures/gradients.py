@@ -12,28 +12,23 @@ from faceaudit.report.grid import with_architecture
 from faceaudit.storage import matrix
 
 
-def attributions(attributions: pd.DataFrame) -> Figure:
+def attributions(attribution_means: pd.DataFrame) -> Figure:
     """Return a figure of the pixels that count, with a row for each architecture and class and a column per loss."""
-    table = with_architecture(attributions)
+    table = with_architecture(attribution_means)
     faces = bool(table["pixels"].notna().all())
     rows = table.groupby(["architecture", "dataset", "label"], sort=False)
-    columns = int(faces) + table.groupby("architecture")["loss"].nunique().max()
+    columns = int(faces) + rows.size().max()
     figure = Figure(figsize=(max(6, 1.35 * columns + 0.6), 1.85 * len(rows) + 0.5), layout="constrained")
     grid = figure.subplots(len(rows), columns, squeeze=False)
     for axes, ((architecture, dataset, label), own) in zip(grid, rows, strict=True):
         axes[0].set_ylabel(f"{architecture}\n{dataset}, {label}")
         if faces:
-            own = own[own["face"] == own["face"].iloc[0]]
             _show(axes[0], _squares(own["pixels"], 3)[0].astype(np.uint8), "")
-        losses = own.groupby("loss", sort=False)
-        for panel, (loss, runs) in zip(axes[faces:], losses, strict=False):
-            size = np.abs(_squares(runs["values"], 1))
-            mean = (size / size.sum(axis=(1, 2), keepdims=True).clip(min=1e-30)).mean(axis=0)[..., 0]
-            guesses = runs["prediction"]
-            outcome = guesses.iloc[0] if faces else f"{(guesses == label).sum()} of {len(runs)} right"
-            _show(panel, np.minimum(mean, np.quantile(mean, 0.995)), loss)
-            panel.set_xlabel(f"{outcome}\nerror {'' if faces else 'at most '}{runs['error'].max():.1%}", size=7.5)
-        for panel in axes[faces + len(losses) :]:
+        for panel, row, mean in zip(axes[faces:], own.itertuples(), _squares(own["values"], 1)[..., 0], strict=False):
+            outcome = row.prediction if faces else f"{row.right} of {row.faces} right"
+            _show(panel, np.minimum(mean, np.quantile(mean, 0.995)), row.loss)
+            panel.set_xlabel(f"{outcome}\nerror {'' if faces else 'at most '}{row.error:.1%}", size=7.5)
+        for panel in axes[faces + len(own) :]:
             panel.remove()
     return figure
 
