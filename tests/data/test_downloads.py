@@ -112,7 +112,17 @@ def contents(folder):
 
 def test_every_open_source_is_pinned_and_no_licensed_one_is_open():
     opened = {name for name, source in SOURCES.items() if source.open}
-    assert opened == {"yunet", "sface", "instructblip", "lfw", "fairface", "utkface", "celeba"}
+    assert opened == {
+        "yunet",
+        "sface",
+        "mobilefacenet",
+        "instructblip",
+        "lfw",
+        "lfw_with_race",
+        "fairface",
+        "utkface",
+        "celeba",
+    }
     for remote in (remote for source in SOURCES.values() for remote in source.files):
         assert re.fullmatch("sha256:[0-9a-f]{64}|md5:[0-9a-f]{32}", remote.checksum)
         assert remote.url.startswith("https://")

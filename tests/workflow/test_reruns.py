@@ -203,6 +203,9 @@ def test_crops_and_embeddings_leave_with_their_task_but_its_model_stays(folder):
         *results.glob("work/crops/*/*_32_*"),
     ]
     assert any(results.glob("work/crops/drawn/*.npy")) and not (results / "tables/det.csv").exists()
+    given = {"datasets": {"drawn": ["texture"]}, "models": {"given": {"model": "results/models/baseline.safetensors"}}}
+    edit_study(folder, lambda study: study.update(verification=given, classification=None, detector="study.yaml"))
+    run(folder, *RUN, "results/tables/inputs.csv")
     edit_study(folder)
     assert "baseline is kept as it was trained" in run(folder, *RUN)
     assert weights(results)["baseline.safetensors"] == before["baseline.safetensors"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from faceaudit.errors import UserError
 from faceaudit.files import atomic
+from faceaudit.steps.networks import EARLIER
 
 MARKER = ".faceaudit"
 """The file that marks an output folder as ours, and that a run locks."""
@@ -103,5 +104,5 @@ def remove_personal_data(work: Path, wanted: Collection[Path]) -> None:
         if file.suffix in (".parquet", ".npy") and file not in wanted:
             file.unlink()
     for folder in work.glob("state/*/"):
-        if not any(folder.rglob("*.pt")):
+        if not any(folder.rglob("*.pt")) and not (folder / EARLIER).exists():
             shutil.rmtree(folder)

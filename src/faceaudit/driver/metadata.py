@@ -44,8 +44,8 @@ class MetadataGuard:
     @cached_property
     def edited(self) -> bool:
         """Whether trained models exist whose code has changed, with neither a new release nor a new version."""
-        trained = any(self.plan.layout.work.glob("curves/**/*.parquet"))
-        return trained and self.last.get("release") == _release() and self.last["training"] != _training_digest()
+        trained = self._trains and any(self.plan.layout.work.glob("curves/**/*.parquet"))
+        return trained and self._known_code is not None and self._known_code != _training_digest()
 
     def check(self, stamps: dict[str, Any]) -> None:
         """Stop if the study has changed and Snakemake's records are gone."""
@@ -61,8 +61,7 @@ class MetadataGuard:
         if not self._orphaned or afresh:
             token = self.last.get("token", f"faceaudit-{uuid.uuid4().hex}")
             (FOLDER / token).touch()
-            trains = any(map(self.plan.trained, self.plan.networks))
-            training = self.last["training"] if self.edited else _training_digest() if trains else None
+            training = _training_digest() if self._trains and not self.edited else self._known_code
             self._write(token=token, digest=self._digest(stamps), release=_release(), training=training)
 
     def accept_edits(self) -> None:
@@ -70,6 +69,15 @@ class MetadataGuard:
         if self.edited:
             self._write(training=_training_digest())
             self.edited = False
+
+    @property
+    def _trains(self) -> bool:
+        return any(map(self.plan.trained, self.plan.networks))
+
+    @property
+    def _known_code(self) -> str | None:
+        """The digest of the code that trained the models, if that was this release with these versions."""
+        return self.last["training"] if self.last.get("release") == _release() else None
 
     @property
     def _orphaned(self) -> bool:

@@ -24,8 +24,8 @@ _OLD_COMMAND = COMMAND.replace("params.step", "params.order")
 
 def upgrade(plan: Plan) -> None:
     """Rewrite the records of what stays, and hand saved progress on. Doing it twice changes nothing."""
-    work, output = plan.layout.work, plan.layout.output
-    own = {record.output: record for record in records() if Path(record.output).parent.is_relative_to(output)}
+    work, logs = plan.layout.work, f"{plan.layout.output / 'logs'}/"  # One study's output may lie inside another's.
+    own = {record.output: record for record in records() if "".join(record.fields["log"] or ()).startswith(logs)}
     for folder in work.glob("state/*/"):
         if not (folder / INHERITED).exists() and (saved := list(folder.glob("[0-9a-f]" * 16))):
             max(saved, key=os.path.getmtime).rename(folder / INHERITED)
