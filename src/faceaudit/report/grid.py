@@ -1,6 +1,8 @@
 """The results of a grid of classifiers, with one row for each architecture, loss and data set."""
 
+import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 
 def with_architecture(table: pd.DataFrame) -> pd.DataFrame:
@@ -9,29 +11,51 @@ def with_architecture(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(architecture=parts[0], loss=parts[2])
 
 
-def summarise(metrics: pd.DataFrame, by: str) -> pd.DataFrame:
-    """Average over seeds: `accuracy`, `disparity` with its `low` and `high`, and each class's accuracy as `of CLASS`.
+def over_seeds(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Return the mean `value` of each key's seeds, with a 95% interval for the seeds as well as the faces.
 
-    Where the classes are not female and male, the gap between the best and the worst stands for the disparity.
+    All seeds see the same faces, so their margin does not shrink with more seeds. It is added in quadrature to
+    Student's margin for the mean of the seeds. One seed keeps its own interval.
+    """
+    runs = rows.groupby(keys, sort=False)
+    means = runs[["value", "low", "high"]].mean()
+    value, seeds = means["value"], (stdtrit(runs["value"].count() - 1, 0.975) * runs["value"].sem()).fillna(0)
+    return means.assign(
+        low=value - np.hypot(value - means["low"], seeds), high=value + np.hypot(means["high"] - value, seeds)
+    )
+
+
+def summarise(metrics: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Return the means over seeds: `accuracy`, `disparity`, and each class's accuracy as `of CLASS`.
+
+    `low` and `high` bound the disparity, as `over_seeds` does. Where the classes are not female and male, the gap
+    between the best and the worst stands for it.
     """
     keys = ["model", "dataset"]
     overall = metrics[(metrics["by"] == "all") & (metrics["metric"] == "accuracy")]
     grouped = metrics[metrics["by"] == by]
-    uneven = grouped[grouped["metric"] == ("disparity" if (grouped["metric"] == "disparity").any() else "gap")]
+    metric, least = ("disparity", -1) if (grouped["metric"] == "disparity").any() else ("gap", 0)
+    uneven = over_seeds(grouped[grouped["metric"] == metric], keys).clip(least, 1)
     classes = grouped[(grouped["metric"] == "accuracy") & (grouped["group"] != "all")]
     classes = classes.assign(group="of " + classes["group"].str.casefold())
     summary = (
         overall.groupby(keys, sort=False)
         .agg(accuracy=("value", "mean"))
-        .join(uneven.groupby(keys).agg(disparity=("value", "mean"), low=("low", "mean"), high=("high", "mean")))
+        .join(uneven.rename(columns={"value": "disparity"}))
         .join(classes.pivot_table(index=keys, columns="group", values="value"))
     )
     return with_architecture(summary.reset_index())
 
 
 def mean_shifts(shifts: pd.DataFrame) -> pd.DataFrame:
-    """Average over seeds. The first loss, whose shift is that between two seeds, is called `new seed`."""
+    """Return the means over seeds, with the `margin` of the shift's 95% interval, as `over_seeds` gives it.
+
+    The first loss, whose shift is that between two seeds, is called `new seed`.
+    """
     table = with_architecture(shifts).assign(group=shifts["group"].str.casefold())
     table["loss"] = table["loss"].where(table["model"] != table["reference"], "new seed")
     keys = ["architecture", "loss", "dataset", "group"]
-    return table.groupby(keys, sort=False, as_index=False)[["shift", "aligned_shift", "standard_error"]].mean()
+    means = table.groupby(keys, sort=False)[["shift", "aligned_shift", "standard_error"]].mean()
+    shift, margin = table["shift"], 1.96 * table["standard_error"]
+    limits = over_seeds(table.assign(value=shift, low=shift - margin, high=shift + margin), keys)
+    return means.assign(margin=limits["high"] - limits["value"]).reset_index()
