@@ -70,6 +70,33 @@ def test_equal_results_do_not_hide_each_other():
     assert sizes[0] == sizes[1] > sizes[2] == sizes[3]
 
 
+def test_the_trade_offs_panels_have_common_axes():
+    metrics = grid_metrics({"a/CE": 0.02, "b/CE": 0.3})
+    metrics.loc[0, "value"] = 0.6
+    one, other = grid.tradeoff(metrics, "gender", [("a", ["a"]), ("b", ["b"])]).axes
+    assert one.axis() == other.axis()
+    assert one.viewLim.contains(60, 2)
+    assert one.viewLim.contains(90, 30)
+
+
+@pytest.mark.parametrize(("before", "points"), [(0.5, [[0, 80]]), (0, [])])
+def test_a_change_is_relative_to_the_first_loss(before, points):
+    metrics = grid_metrics({"a/CE": 0, "a/T": 0})
+    metrics.loc[(metrics["model"] == "a/CE") & (metrics["group"] == "female"), "value"] = before
+    [panel] = grid.change(metrics, "gender", [("a", ["a"])]).axes
+    assert [point for dots in panel.collections for point in dots.get_offsets().round(6).tolist()] == points
+
+
+@pytest.mark.parametrize("columns", [2, 3, 4])
+def test_a_long_title_stays_over_its_panel(columns):
+    figure, axes = style.panels(
+        ["vit_base_patch16_224_frozen, without_east_asian"] * columns, columns=columns, height=2
+    )
+    figure.draw_without_rendering()
+    for panel in axes:
+        assert panel._left_title.get_window_extent().x1 <= panel.bbox.x1
+
+
 def test_an_architecture_with_one_loss_has_no_change():
     metrics = grid_metrics({"a/CE": 0.1, "a/T": 0.1, "b/CE": 0.1})
     figure = grid.change(metrics, "gender", [("a", ["a"]), ("b", ["b"])])

@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,15 +29,18 @@ def _summary(metrics: pd.DataFrame, by: str, panels: Panels) -> pd.DataFrame:
     return table[table["architecture"].isin([name for _, names in panels for name in names])]
 
 
-def _panels(panels: Panels, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+def _panels(panels: Panels, columns: int, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:
     width = 6.5 if len(panels) == 1 else style.WIDTH
-    return style.panels([title for title, _ in panels], columns=columns, height=height, width=width)
+    return style.panels([title for title, _ in panels], columns=columns, height=height, width=width, **shared)
 
 
-def _scatter(table: pd.DataFrame, panels: Panels, x: str, y: str, hue: str, marker: str) -> tuple[Figure, list[Axes]]:
+def _scatter(
+    table: pd.DataFrame, panels: Panels, x: str, y: str, hue: str, marker: str, **shared: Any
+) -> tuple[Figure, list[Axes]]:
     """Return a scatter plot for each panel. The data set chooses the marker, or `marker` if there is only one."""
     marker = "dataset" if table["dataset"].nunique() > 1 else marker
-    figure, axes = _panels(panels, columns=3 if len(panels) % 3 == 0 else 4, height=3.2 if len(panels) <= 2 else 2.6)
+    columns = min(4, 3, key=lambda count: -len(panels) % count) if len(panels) > 4 else 4  # the fewest empty places
+    figure, axes = _panels(panels, columns, height=3.2 if len(panels) <= 2 else 2.6, **shared)
     colours, markers = style.palette(table[hue]), dict(zip(table[marker].unique(), cycle(MARKERS)))
     # Earlier colours are larger and lie below, so that equal results do not hide each other.
     sizes = dict(zip(colours, np.linspace(72, 36, len(colours)), strict=True))
@@ -51,14 +55,14 @@ def _scatter(table: pd.DataFrame, panels: Panels, x: str, y: str, hue: str, mark
 
 
 def tradeoff(metrics: pd.DataFrame, by: str, panels: Panels) -> Figure:
-    """Return a scatter plot of each classifier's accuracy against its absolute disparity."""
+    """Return a scatter plot of each classifier's accuracy against its absolute disparity, on common axes."""
     table = _summary(metrics, by, panels)
     table = table.assign(x=100 * table["accuracy"], y=100 * table["disparity"].abs())
-    figure, axes = _scatter(table, panels, "x", "y", "loss", "architecture")
-    for panel in axes:
-        middle = np.mean(panel.get_xlim())
-        panel.update_datalim([(middle - 1, 0), (min(middle + 1, 100), 1)])  # so that noise does not fill the panel
-        panel.margins(0.1)
+    figure, axes = _scatter(table, panels, "x", "y", "loss", "architecture", sharex=True, sharey=True)
+    middle = np.mean(axes[0].get_xlim())
+    axes[0].update_datalim([(middle - 1, 0), (min(middle + 1, 100), 1)])  # so that noise does not fill the panels
+    axes[0].margins(0.08)
+    axes[0].xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     style.label(axes, "Accuracy (%)", "Absolute disparity (points)")
     return figure
 
@@ -81,19 +85,21 @@ def disparity(metrics: pd.DataFrame, by: str, panels: Panels) -> Figure:
 
 
 def change(metrics: pd.DataFrame, by: str, panels: Panels) -> Figure:
-    """Return a scatter plot of how each class's accuracy changes from the first loss to the others."""
+    """Return a scatter plot of each class's relative change in accuracy, from the first loss to the others."""
     table = _summary(metrics, by, panels)
     classes = [column for column in table if column.startswith("of ")][:2][::-1]
     if len(classes) < 2:
         return style.note(f"Add '{by}' to a data set's columns to compare the classes.")
     runs = table.groupby(["architecture", "dataset"], sort=False)
-    table = table.assign(**(100 * (table[classes] - runs[classes].transform("first"))))[runs.cumcount() > 0]
+    first = runs[classes].transform("first")
+    table = table.assign(**(100 * (table[classes] / first.where(first > 0) - 1)))[runs.cumcount() > 0]
+    table = table.dropna(subset=classes)
     figure, axes = _scatter(table, panels, classes[0], classes[1], "architecture", "loss")
     for panel in axes:
         reach = 1.1 * max(np.abs([*panel.get_xlim(), *panel.get_ylim()]).max(), 0.1)
         panel.set(xlim=(-reach, reach), ylim=(-reach, reach))
         panel.axline((0, 0), slope=1, color=GREY, lw=0.8, ls="--", zorder=0.9)
-    style.label(axes, *(f"Change for {name.removeprefix('of ')} (points)" for name in classes))
+    style.label(axes, *(f"Relative change, {name.removeprefix('of ')} (%)" for name in classes))
     return figure
 
 

@@ -65,8 +65,9 @@ def panels(
     rows = math.ceil(max(1, len(titles)) / columns)
     figure = Figure(figsize=(width, rows * height + 0.9), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    letters = max(12, int(11 * (width / columns - 0.6)))  # that fit over a panel, beside its tick labels
     for panel, title in zip(axes, titles, strict=False):
-        panel.set_title(shortened(title, 44))
+        panel.set_title(textwrap.fill(shortened(title, 2 * letters), letters))
         panel.tick_params(labelbottom=True)
     for panel in axes[len(titles) :]:
         panel.remove()
