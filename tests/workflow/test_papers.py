@@ -127,7 +127,9 @@ def test_one_setting_runs_whatever_is_available(tmp_path):
     study = reduced_study() | {"detector": "Snakefile"}  # Else the poor result of random weights would fetch one.
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     snakemake(tmp_path, "--config", "missing=skip", env={"FACEAUDIT_CACHE": str(tmp_path / "cache")})
-    assert list(table(tmp_path / "results", "frequency_table_1")["Model"]) == ["adaface", "adaface"]
+    models = table(tmp_path / "results", "frequency_table_1").groupby("Source")["Model"].agg(set)
+    assert (models["this run"], models["published"]) == ({"adaface"}, set(published.FREQUENCY_TABLE_1))
+    assert table(tmp_path / "results", "disparity_table_14")["Male, published"].count() == 40
     assert "Put it at data/bupt." in (tmp_path / "results/report.html").read_text()
     assert not (tmp_path / "cache").exists()
 
@@ -147,6 +149,8 @@ def test_table_1_stands_beside_the_published_one(results):
     rows = table(results, "frequency_table_1").set_index(["Source", "Model"]).sort_index(level=0, sort_remaining=False)
     assert list(rows.loc["this run"].index) == list(published.FREQUENCY_TABLE_1)
     assert tuple(rows.loc["published", "without_african"]) == (80.25, 92.33, 94.88, 93.15, 90.15, 5.79, 3.86)
+    assert set(rows.index.get_level_values("Source")) == {"this run", "95% low", "95% high", "published"}
+    assert "another network" in (results / "tables/frequency_table_1.tex").read_text()
     ours = rows.loc["this run"]
     pd.testing.assert_series_equal(ours.iloc[:, :4].mean(axis=1), ours["Mean"], check_names=False)
     pd.testing.assert_series_equal(ours.iloc[:, :4].std(axis=1, ddof=0), ours["STD"], check_names=False)
@@ -155,7 +159,8 @@ def test_table_1_stands_beside_the_published_one(results):
 def test_the_shift_tables_hold_all_288_published_rows(results):
     shifts = pd.concat(table(results, f"disparity_table_{number}") for number in range(5, 15))
     assert len(shifts) == 288
-    assert shifts.notna().all(axis=None)
+    assert shifts.drop(columns=["Male ±", "Female ±"]).notna().all(axis=None)  # One face alone has no margin.
+    assert shifts["Male ±"].max() > 0
     assert (shifts["Male, published"] > shifts["Female, published"]).sum() == 153
     assert (shifts["Male, aligned"] >= 0).all()
 

@@ -17,6 +17,19 @@ FREQUENCY_TABLE_1 = {
     "elasticface_cos": (85.18, 84.20, 92.65, 88.03, 87.51, 3.28, 2.15),
 }
 
+# The catalogue's names for that table's published weights, and the training of its other models.
+FREQUENCY_WEIGHTS = {"adaface": "adaface_r50_casia", "elasticface_cos": "elasticface_cos_r50_casia"}
+FREQUENCY_SCHEDULE = {
+    "optimizer": "sgd",
+    "learning_rate": 0.1,
+    "epochs": 50,
+    "batch_size": 128,
+    "momentum": 0.9,
+    "weight_decay": 5e-4,
+    "drops": (80000, 140000, 210000, 280000),
+    "flip": True,
+}
+
 # Male and female faces.
 DISPARITY_TABLE_1 = {
     "adience": (8107, 9356),
@@ -28,6 +41,10 @@ DISPARITY_TABLE_1 = {
     "utkface": (12390, 11314),
     "celeba": (20500, 20500),
 }
+DISPARITY_TOTALS = {name: sum(faces) for name, faces in DISPARITY_TABLE_1.items()} | {"utkface": 23703}  # as printed
+
+# The rows of config.yaml behind Table 2.
+FINE_TUNED, VANILLA = "fairface", "fairface_vanilla"
 
 # Best accuracy and its loss, vanilla accuracy; least absolute disparity and its loss, vanilla disparity. In percent.
 DISPARITY_TABLE_2 = {
@@ -40,7 +57,6 @@ DISPARITY_TABLE_2 = {
 }
 
 # Loss, data set, male and female shift: at the highest accuracy, then at the lowest disparity.
-# The paper prints a second, tied loss for two entries; this keeps the first.
 DISPARITY_TABLE_3 = {
     "lbfc_b": (("A+T", "cfd", 9.814, 9.952), ("A+T", "utkface", 5.390, 5.409)),
     "lbfc_b+r": (("A+T", "cfd", 8.185, 8.330), ("A", "lfw", 8.413, 8.966)),
@@ -50,6 +66,12 @@ DISPARITY_TABLE_3 = {
     "vit_m": (("A", "celebset", 18.993, 18.744), ("T", "celebset", 15.270, 15.217)),
     "vit_cls+m": (("A+T", "cfd", 21.618, 21.693), ("Co+A+T", "cfd", 23.557, 23.724)),
     "iblip": (("Co+A+T", "celebset", 12.551, 12.635), ("Co+A+T", "celebset", 12.551, 12.635)),
+}
+
+# The second loss that the paper prints for two of those entries, by architecture and position.
+DISPARITY_TABLE_3_TIES = {
+    ("vit_m", 0): ("Cos", "celebset", 25.381, 24.798),
+    ("iblip", 1): ("Cos", "celebset", 82.551, 82.964),
 }
 
 # Learning rate, optimiser and epochs, in the order of Tables 5 to 14.

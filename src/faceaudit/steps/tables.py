@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Self
 
 from faceaudit.files import atomic
+from faceaudit.papers import products
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.base import Step
 
@@ -105,23 +106,56 @@ class _Papers(Step):
 
 
 class FrequencyPaper(_Papers):
-    """Set this run's verification accuracies beside the frequency paper's."""
+    """Set this run's verification accuracies beside the frequency paper's.
+
+    Attributes:
+        reseeded: The verifiers that are the baseline with another seed.
+        unlike: Why a verifier's results cannot be set against the paper's.
+    """
+
+    reseeded: tuple[str, ...] = ()
+    unlike: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        own = {"reseeded": tuple(plan.repeats()), "unlike": tuple(products.frequency_departures(plan).items())}
+        return super().of(plan).model_copy(update=own)
 
     def run(self, job: Job) -> None:
         from faceaudit.papers.frequency import table_1
+        from faceaudit.storage import empty
 
-        metrics = job.read("metrics")
-        title = "Table 1. Verification accuracy in percent, and its spread over the groups, on {}."
-        self.publish(job, "frequency_table_1", table_1(metrics, self.grouping), title.format(metrics["dataset"][0]))
+        metrics = job.read("metrics") if job.inputs["metrics"] else empty("metrics")
+        self.publish(job, "frequency_table_1", *table_1(metrics, self.grouping, self.reseeded, dict(self.unlike)))
 
 
 class DisparityPaper(_Papers):
-    """Write the tables of the grid of classifiers."""
+    """Write the tables of the grid of classifiers.
+
+    Attributes:
+        unlike_models, unlike_data: Why a classifier or a data set is not the paper's of that name.
+    """
+
+    unlike_models: tuple[tuple[str, str], ...] = ()
+    unlike_data: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        models, data = products.classifier_departures(plan), products.dataset_departures(plan)
+        own = {"unlike_models": tuple(models.items()), "unlike_data": tuple(data.items())}
+        return super().of(plan).model_copy(update=own)
 
     def run(self, job: Job) -> None:
         from faceaudit.papers import disparity
+        from faceaudit.storage import empty
 
-        tables = disparity.Tables(**{name: job.read_all(name) for name in job.inputs}, by=self.target, own=self.own)
+        tables = disparity.Tables(
+            **{name: job.read_all(name) if files else empty(name) for name, files in job.inputs.items()},
+            by=self.target,
+            own=self.own,
+            unlike_models=dict(self.unlike_models),
+            unlike_data=dict(self.unlike_data),
+        )
         for name in job.outputs:
             self.publish(job, name, *tables.named(name))
 
