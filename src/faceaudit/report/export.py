@@ -25,18 +25,18 @@ def as_csv(table: pd.DataFrame) -> str:
     return table.assign(**texts).rename(columns=defused).to_csv(index=False, lineterminator="\n")
 
 
-def cell(value: object, *, typed: bool = False) -> str:
-    """Return a value as it is printed. Unless it is `typed`, a whole float is a count from a column with gaps."""
+def cell(value: object) -> str:
+    """Return a value as it is printed."""
     if pd.isna(value):
         return "\N{EN DASH}"
-    return f"{value:.{2 if typed or not value.is_integer() else 0}f}" if isinstance(value, float) else str(value)
+    return f"{value:.2f}" if isinstance(value, float) else str(value)
 
 
 def as_latex(table: pd.DataFrame, title: str) -> str:
     """Return a table for the booktabs package, in as many floats as it needs pages."""
 
     def escaped(value: object) -> str:
-        return cell(value, typed=True).translate(str.maketrans(_LATEX)).replace("\N{EN DASH}", "--")
+        return cell(value).translate(str.maketrans(_LATEX)).replace("\N{EN DASH}", "--")
 
     def heading(name: str, side: str) -> str:
         words = r"\\".join(map(escaped, parts := textwrap.wrap(name, 9, break_long_words=False)))

@@ -133,10 +133,8 @@ def _ungrouped(metrics: pd.DataFrame) -> pd.DataFrame:
     totals = pooled.groupby([*keys, "by"], sort=False, dropna=False, as_index=False)["total"].sum()
     totals["of"] = totals.groupby(keys, dropna=False)["total"].transform("max")
     totals["count"] = totals["of"] - totals["total"]
-    return (
-        totals.loc[totals["count"] > 0, ["task", "dataset", "by", "count", "of"]]
-        .drop_duplicates(["task", "dataset", "by"])
-        .convert_dtypes()
+    return totals.loc[totals["count"] > 0, ["task", "dataset", "by", "count", "of"]].drop_duplicates(
+        ["task", "dataset", "by"]
     )
 
 
@@ -144,6 +142,6 @@ def _provenance(inputs: pd.DataFrame, runs: pd.DataFrame) -> list[Table]:
     inputs = inputs[inputs["missing"].isna()].drop(columns="missing")
     inputs = inputs.assign(path=inputs["path"].fillna("pinned download"), fingerprint=inputs["fingerprint"].str[:16])
     return [
-        plain_table(inputs.convert_dtypes(), "Inputs"),
+        plain_table(inputs, "Inputs"),
         plain_table(runs.drop(columns="libraries").drop_duplicates(), "Model runs"),
     ]

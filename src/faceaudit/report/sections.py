@@ -149,6 +149,7 @@ def _comparison_table(comparison: pd.DataFrame, title: str) -> Table:
 
 def plain_table(frame: pd.DataFrame, title: str) -> Table:
     """Return a frame as a table, unchanged."""
+    frame = frame.convert_dtypes()  # Counts with gaps are read as floats.
     numeric = [pd.api.types.is_numeric_dtype(frame[column]) for column in frame]
     rows = [
         [
