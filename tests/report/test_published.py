@@ -12,8 +12,9 @@ from faceaudit import storage
 from faceaudit.config import parse_study
 from faceaudit.papers import products, published
 from faceaudit.plan.plan import Plan
-from faceaudit.report.export import as_latex, cell
+from faceaudit.report.export import as_latex
 from faceaudit.report.grid import mean_shifts, summarise
+from faceaudit.report.sections import plain_table
 from faceaudit.steps.job import Job
 from faceaudit.steps.tables import DisparityPaper, FrequencyPaper
 
@@ -197,7 +198,8 @@ def test_every_trained_architecture_is_drawn_or_named_as_left_out(file):
 
 
 def test_counts_with_gaps_are_printed_whole(runs):
-    assert {cell(value) for value in runs["small"]["disparity_table_1"][0]["Total"]} == {"5000", "\N{EN DASH}"}
+    counts = runs["small"]["disparity_table_1"][0][["Total"]].astype(float)
+    assert {cell.text for [cell] in plain_table(counts, "").rows} == {"5000", "\N{EN DASH}"}
 
 
 def test_a_long_table_goes_on_in_another_float():
