@@ -18,6 +18,7 @@ class ClassificationAudit(Audit):
     """Accuracies, disparities and embedding shifts, for all classifiers on one data set."""
 
     name = "classification"
+    version = 2
     tables = own_kinds("metrics", "comparison", "shifts", "setup", "notes")
 
     def measure(self, results: Results) -> Tables:
@@ -47,18 +48,26 @@ class ClassificationAudit(Audit):
 
 
 def _mean_shifts(results: Results) -> pd.DataFrame:
+    """Return each run's mean shifts by group. The standard error takes people for independent, not their faces."""
     import pandas as pd
 
-    means = [
-        shifts.groupby("group", as_index=False)
-        .agg(
-            shift=("shift", "mean"),
-            aligned_shift=("aligned_shift", "mean"),
-            standard_error=("shift", "sem"),
-            faces=("shift", "size"),
-        )
-        .assign(model=run.key, reference=results.first_loss(run).key)
-        for run in results.runs_and_twins
-        if len(shifts := results.shifts(run))
-    ]
-    return pd.concat(means) if means else pd.DataFrame()
+    from faceaudit.metrics.uncertainty.resampling import People, Sample
+
+    rows = []
+    for run in results.runs_and_twins:
+        shifts = results.shifts(run)
+        people, values = People(shifts, results.statistics), shifts["shift"].to_numpy()
+        for group, faces in sorted(shifts.groupby("group").indices.items()):
+            mean = Sample(people, faces, group).mean(values[faces], values.var())
+            rows.append(
+                {
+                    "model": run.key,
+                    "reference": results.first_loss(run).key,
+                    "group": group,
+                    "shift": float(mean.value),
+                    "aligned_shift": shifts["aligned_shift"].iloc[faces].mean(),
+                    "standard_error": float(mean.error),
+                    "faces": len(faces),
+                }
+            )
+    return pd.DataFrame(rows)

@@ -73,10 +73,12 @@ class Results:
         return faces.assign(failed=faces["prediction"].isna()).reset_index(drop=True)
 
     def shifts(self, run: Run) -> pd.DataFrame:
-        """Return each face's `shift` and `aligned_shift` from the run's reference, with its class as `group`."""
+        """Return each face's `shift` and `aligned_shift` from the run's reference, its `identity` and `group`."""
         rows = self._predicted(run).dropna(subset="shift")
+        rows = rows[self._audited[rows["face"]]]
         groups = np.array(self.classes, dtype=object)[self._labels[rows["face"]]]
-        return rows[["shift", "aligned_shift"]].astype(float).assign(group=groups)
+        people = self._table["identity"].to_numpy(object)[rows["face"]]
+        return rows[["shift", "aligned_shift"]].astype(float).assign(group=groups, identity=people)
 
     def embeddings(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of the face table that a verifier embedded, and their embeddings."""
