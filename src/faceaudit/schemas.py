@@ -41,10 +41,12 @@ SCHEMAS = {
     "attributions": "model:text dataset:text face:row label:text prediction:text error:real steps:int values:vector"
     " pixels:vector",
     **{kind: f"{_RUN} {columns} task:text" for kind, columns in _MEASURES.items()},
-    "claims": "paper:text claim:text verdict:text evidence:text",
     "attribution_means": "model:text dataset:text label:text faces:int right:int prediction:text error:real"
     " values:vector pixels:vector",
     "inputs": "input:text path:text files:int fingerprint:text missing:text",
     "runs": "model:text job:text device:text precision:text version:text libraries:text",
+    "claims": "paper:text section:text claim:text verdict:text evidence:text",
+    "seed_effects": "family:text dataset:text metric:text architectures:int seeds:int between_seeds:real"
+    " between_losses:real seed_share:real note:text",
     "paper_table": "...",
 }

@@ -6,7 +6,7 @@ JOINED = {
     "training": {table: parts for table, parts in (("curves", CURVES), ("recipes", RECIPES)) if parts},
 }
 STORES = plan.stores()
-EXPLAINED = [audited for audited in VERIFIED[:1] if explained(*audited)]
+EXPLAINED = [audited for audited in VERIFIED if explained(*audited)]
 
 for name, parts in JOINED.items():
 
@@ -94,17 +94,14 @@ rule disparity_paper:
 
 
 rule claims:
-    """Test the papers' claims."""
+    """Test the papers' claims, and set the losses' effects beside the seeds'."""
     input:
-        verification=layout.measures("comparison", VERIFIED[:1]),
-        frequency=layout.measures("frequency", EXPLAINED),
-        band_tests=layout.measures("band_tests", EXPLAINED),
-        band_differences=layout.measures("band_differences", EXPLAINED),
-        metrics=layout.measures("metrics", CLASSIFIED),
-        comparison=layout.measures("comparison", CLASSIFIED),
-        shifts=layout.measures("shifts", CLASSIFIED),
+        **{f"verifier_{kind}": layout.measures(kind, VERIFIED) for kind in ("metrics", "comparison")},
+        **{f"verifier_{kind}": layout.measures(kind, EXPLAINED) for kind in ("frequency", "band_tests", "band_differences")},
+        **{f"classifier_{kind}": layout.measures(kind, CLASSIFIED) for kind in ("metrics", "comparison", "shifts")},
     output:
         **layout.tables(["claims"] if plan.study.papers or WEIGHTS else []),
+        **layout.tables(["seed_effects"] if CLASSIFIER_SET and CLASSIFIED else []),
     params:
         step=settings_of(tables.Claims),
         files=named_files(tables.Claims),

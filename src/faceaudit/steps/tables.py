@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from faceaudit.files import atomic
 from faceaudit.papers import products
+from faceaudit.papers.claims.designs import Design
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.base import Step
 
@@ -76,8 +77,6 @@ class _Papers(Step):
     Attributes:
         grouping: The first grouping of the first data set on which verifiers are audited.
         own: The data set that the classifiers were trained on.
-        left_out: Each verifier that never saw a group, with that group.
-        families: Each trained classifier's name, with the network behind it.
     """
 
     sources = (*_SOURCES, "papers/*.py", "papers/*.csv", "report/grid.py")
@@ -86,8 +85,6 @@ class _Papers(Step):
     grouping: str
     target: str
     own: str
-    left_out: tuple[tuple[str, str], ...]
-    families: tuple[tuple[str, str], ...]
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -96,8 +93,6 @@ class _Papers(Step):
             grouping=next(iter(plan.audited.get("verification", {}).values()), [""])[0],
             target=plan.study.classification.target if plan.study.classification else "",
             own=plan.training_set("classification") or "",
-            left_out=tuple(plan.left_out_groups().items()),
-            families=tuple((name, net.spec.architecture) for name, net in plan.trained("classification").items()),
         )
 
     def publish(self, job: Job, name: str, table: pd.DataFrame, title: str) -> None:
@@ -160,24 +155,55 @@ class DisparityPaper(_Papers):
             self.publish(job, name, *tables.named(name))
 
 
-class Claims(_Papers):
-    """Test the papers' claims on this run's results."""
+class Claims(Step):
+    """Test the papers' claims on this run's results, and set the losses' effects beside the seeds'.
+
+    Attributes:
+        left_out: Each verifier that never saw a group, with that group.
+        repeats: The verifiers that differ from the baseline only in their seed.
+        own: The data set that the classifiers were trained on. The paper's claims are about the others.
+    """
+
+    sources = (*_SOURCES, "papers/claims/*.py")
+
+    left_out: tuple[tuple[str, str], ...]
+    repeats: tuple[str, ...]
+    target: str
+    own: str
+    designs: tuple[Design, ...]
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(
+            left_out=tuple(plan.left_out_groups().items()),
+            repeats=tuple(plan.repeats()),
+            target=plan.study.classification.target if plan.study.classification else "",
+            own=plan.training_set("classification") or "",
+            designs=tuple(Design.of(plan, name) for name in plan.trained("classification")),
+        )
 
     def run(self, job: Job) -> None:
         import pandas as pd
 
-        from faceaudit.papers.claims import disparity_claims, frequency_claims
+        from faceaudit.papers.claims.classifiers import classifier_claims
+        from faceaudit.papers.claims.grid import Grid, seed_effects
+        from faceaudit.papers.claims.verifiers import Verifiers
         from faceaudit.storage import empty
 
+        def read(prefix: str, *kinds: str) -> dict[str, pd.DataFrame]:
+            return {kind: job.read_all(prefix + kind) if job.inputs[prefix + kind] else empty(kind) for kind in kinds}
+
         rows = []
-        if job.inputs["verification"]:
-            names = ("verification", "frequency", "band_tests", "band_differences")
-            tables = [job.read(name) if job.inputs[name] else empty(name) for name in names]
-            comparison, frequency, tests, differences = (table[table["by"] == self.grouping] for table in tables)
-            claims = frequency_claims(comparison, frequency, tests, differences, dict(self.left_out))
+        if job.inputs["verifier_metrics"]:
+            tables = read("verifier_", "metrics", "comparison", "frequency", "band_tests", "band_differences")
+            claims = Verifiers(tables, dict(self.left_out), self.repeats).claims()
             rows += [("Frequency Matters", *claim) for claim in claims]
-        if job.inputs["metrics"] and self.families:
-            metrics, comparison, shifts = map(job.read_all, ("metrics", "comparison", "shifts"))
-            claims = disparity_claims(metrics, comparison, shifts, self.target, dict(self.families))
-            rows += [("Disparity-Accuracy Trade-offs", *claim) for claim in claims]
-        publish(job, "claims", pd.DataFrame(rows, columns=["paper", "claim", "verdict", "evidence"]), "claims")
+        if "seed_effects" in job.outputs:
+            tables = read("classifier_", "metrics", "comparison", "shifts")
+            datasets = list(tables["metrics"]["dataset"].unique())
+            effects = pd.DataFrame(seed_effects(Grid(tables, self.designs, self.target, datasets)))
+            publish(job, "seed_effects", effects, "seed_effects")
+            designs = [design for design in self.designs if not design.debiased]
+            grid = Grid(tables, designs, self.target, [name for name in datasets if name != self.own] or datasets)
+            rows += [("Disparity-Accuracy Trade-offs", *claim) for claim in classifier_claims(grid)]
+        publish(job, "claims", pd.DataFrame(rows, columns=empty("claims").columns), "claims")
