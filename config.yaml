@@ -30,6 +30,7 @@ verification:
     by: ethnicity
     leave_out: [African, Asian, Caucasian, Indian]
     control: false  # true: one more model, on as many people drawn from all groups
+    repeats: null  # 2: two more baselines with other seeds, which the claims about leaving a group out need
     network: {model: iresnet34}
     loss: {kind: arc, scale: 64, margin: 0.5, std: 0.05}
     schedule:
@@ -63,11 +64,12 @@ classification:
   training:
     dataset: adience
     split: {unit: album}  # image: the paper's split, which puts most test faces' people in training
-    seeds: [0]
+    seeds: [0]  # Claims about training need three, which the cheap rows have. docs/claims.md gives the others' cost.
     architectures:
       lbfc_b:
         network: {model: lbfc}
         schedule: {learning_rate: 0.009, epochs: 100}
+        seeds: &three [0, 1, 2]
         losses: &lbfc_losses
           CE: {}
           T: {triplet: 1}
@@ -76,22 +78,27 @@ classification:
       lbfc_b+r:
         network: {model: lbfc, options: {residual: true}}
         schedule: {learning_rate: 0.002, epochs: 100}
+        seeds: *three
         losses: *lbfc_losses
       lbfc_b+ra:
         network: {model: lbfc, options: {residual: true, alpha: 0.3}}
         schedule: {learning_rate: 0.009, epochs: 100}
+        seeds: *three
         losses: *lbfc_losses
       lbfc_b+2:
         network: {model: lbfc, options: {extra: true}}
         schedule: {learning_rate: 0.001, epochs: 100}
+        seeds: *three
         losses: *lbfc_losses
       lbfc_b+2+r:
         network: {model: lbfc, options: {extra: true, residual: true}}
         schedule: {learning_rate: 0.009, epochs: 100}
+        seeds: *three
         losses: *lbfc_losses
       lbfc_b+2+ra:
         network: {model: lbfc, options: {extra: true, residual: true, alpha: 0.3}}
         schedule: {learning_rate: 0.0006, epochs: 100}
+        seeds: *three
         losses: *lbfc_losses
       vit_cls:
         network: {model: vit_face, weights: &vit weights/vit_face_p12s8.pth, options: {pool: cls}}
@@ -118,6 +125,7 @@ classification:
       iblip:
         network: {model: instructblip, weights: weights/instructblip-vicuna-7b}
         frozen: true
+        seeds: *three
         schedule: {optimizer: adamw, learning_rate: 0.002, epochs: 100}
         losses:
           <<: *single_losses

@@ -36,7 +36,7 @@ def write_inputs(folder):
 
 
 def reduced_study():
-    """Only sizes and lengths change. The drawn faces are finished crops, in which a detector has nothing to find."""
+    """Only sizes and counts change. The drawn faces are finished crops, in which a detector has nothing to find."""
     study = full_study() | {"device": "cpu", "threads": 1, "caveat": "Miniatures", "statistics": {"resamples": 100}}
     study["mirrors"] = {"yunet": "weights"}  # Poor results ask for the detector, and this keeps that off the network.
     for name, entry in study["datasets"].items():
@@ -57,6 +57,7 @@ def reduced_study():
         size, options = small[row["network"]["model"]]
         row["network"] |= {"size": size, "options": row["network"].get("options", {}) | options}
         row["schedule"] |= {"epochs": 1, "batch_size": 16}
+        row["seeds"] = [0]
     return study
 
 
