@@ -240,6 +240,25 @@ def test_a_damaged_record_is_one_unreadable_image(tmp_path):
         image(0)
 
 
+@pytest.mark.parametrize(
+    "images", ["Users/jrobby/bfw/bfw-cropped-aligned", "bfw-faces-cropped/Users/jrobby/bfw/facescrops"]
+)
+def test_bfw_as_its_release_unpacks(tmp_path, images):
+    release = make("bfw", tmp_path / "BFW-Release")
+    inner = release / images
+    inner.parent.mkdir(parents=True)
+    (release / "uncropped-face-samples").rename(inner)
+    for path in (tmp_path, release, inner, inner / "asian_females"):
+        dataset = read("bfw", path)
+        assert (dataset.root, len(dataset.faces)) == (inner, 48)
+    assert release / "bfw-v0.1.5-datatable.csv" in outside("bfw", inner)
+
+
+def test_a_users_own_folder_called_bfw_is_not_left(tmp_path):
+    (tmp_path / "faces").mkdir()
+    assert outside("bfw", make("bfw", tmp_path / "bfw")) == []
+
+
 def test_bfw_folds_come_from_their_column(tmp_path):
     rows = (make("bfw", tmp_path) / "bfw-v0.1.5-datatable.csv").read_text().splitlines()[1:]
     assert read("bfw", tmp_path).pairs["fold"].tolist() == [int(row[0]) for row in rows]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from faceaudit.data.formats.paths import IMAGE_SUFFIXES, is_visible
 from faceaudit.errors import UserError
 
-_DEEPEST = 5
+_DEEPEST = 7  # as BFW needs, whose archives keep the folders of their maker's computer
 _MOST_FOLDERS = 60  # A folder with more holds people, not parts of the layout.
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
@@ -19,18 +19,29 @@ BFW_SUBGROUPS = ("*_females", "*_males")
 
 
 class Parts(NamedTuple):
-    """A data set's name, and patterns for the names of the folders inside it and of the files beside those."""
+    """A data set's name, and patterns for the names of the folders inside it and of the files beside those.
+
+    Attributes:
+        nesting: Folders that its archives put above the images, each inside the one before. They count as the data
+            set's only as a whole, since any one of the names could be the user's own.
+    """
 
     title: str
     folders: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
+    nesting: tuple[str, ...] = ()
 
 
 PARTS = {
     "lfw": Parts("LFW", ("lfw", "lfw[-_]*funneled", "lfw_home"), ("pairs.txt", "pairs.csv", "*male_names.txt")),
     "rfw": Parts("RFW", ("data", "txts", *ETHNICITIES), ("*_pairs.txt", "*_lmk.txt", "*_test.bin")),
     "bupt": Parts("BUPT-Balancedface", ("Equalizedface", *ETHNICITIES), ("*.lst", "train.rec", "train.idx")),
-    "bfw": Parts("BFW", ("*crop*", "*face-samples*", "faces", "images", "meta", *BFW_SUBGROUPS), ("bfw*.csv",)),
+    "bfw": Parts(
+        "BFW",
+        ("*crop*", "*face-samples*", "faces", "images", "meta", *BFW_SUBGROUPS),
+        ("bfw*.csv",),
+        ("Users", "jrobby", "bfw"),
+    ),
     "adience": Parts("Adience", ("aligned", "faces", "folds", "original_txt_files"), ("fold_?_data.txt",)),
     "cfd": Parts("CFD"),
     "fairface": Parts("FairFace", ("train", "val", "fairface-img-*"), ("fairface_label_*.csv",)),
@@ -48,8 +59,8 @@ def outside(reader: str, path: Path) -> list[Path]:
     found, here = [], _folder_of(path)
     if path.is_file():
         found.append(here)
-    while matches(here.name, parts.folders):
-        left, here = here, here.parent
+    while (left := _top_of(here, parts.nesting)) or matches((left := here).name, parts.folders):
+        here = left.parent
         above = _list_folder(here)
         found += [here / name for name in above.files if matches(name, parts.files)]
         found += [here / name for name in above.folders if name != left.name and matches(name, parts.folders)]
@@ -109,6 +120,11 @@ class Layout:
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+
+def _top_of(folder: Path, nesting: tuple[str, ...]) -> Path | None:
+    """Return the outermost of the `nesting` folders if `folder` is the innermost, and otherwise None."""
+    return folder.parents[len(nesting) - 2] if nesting and folder.parts[-len(nesting) :] == nesting else None
 
 
 def _folder_of(path: Path) -> Path:
