@@ -21,7 +21,7 @@ from faceaudit.data.readers import read_dataset
 from faceaudit.data.synthetic import draw_portrait
 from faceaudit.explain.bands import Bands
 from faceaudit.explain.frequency import explain_pairs
-from faceaudit.models.base import FaceModel
+from faceaudit.models.base import FaceModel, without_tf32
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.inference.runtime import half_precision
 from faceaudit.models.load import load_model
@@ -87,6 +87,7 @@ def lfw_pairs(folder: Path, detector: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 @torch.no_grad()
+@without_tf32()
 def compare(
     work: str,
     model: FaceModel,

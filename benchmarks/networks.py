@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from benchmarks.harness import Comparison, timed
 from benchmarks.sface import name_of, sface_file
-from faceaudit.models.base import FaceModel, probe_images
+from faceaudit.models.base import FaceModel, probe_images, without_tf32
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.inference.allocator import keeping_freed_memory
 from faceaudit.models.inference.runtime import half_precision, prepare
@@ -102,8 +102,9 @@ def compare(
         yield Comparison(work, baseline, "images", our_rate, their_rate, agreement, error <= BUDGET[precision], flops)
 
 
+@without_tf32()
 def rate(network: Callable[[Tensor], Tensor], pixels: Tensor) -> tuple[Tensor, float]:
-    """Return the rows, and the images per second in the second of two runs."""
+    """Return the rows, and the images per second in the second of two runs. No baseline may round to TF32."""
     network(pixels).cpu()
     rows, seconds = timed(lambda: network(pixels).cpu())
     return rows, len(pixels) / seconds

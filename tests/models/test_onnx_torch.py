@@ -79,7 +79,7 @@ def test_a_graph_is_folded_once_for_all_precisions_and_never_runs_in_tf32(tmp_pa
     folds, seen, fold = [], set(), engines._folded
 
     def flatten(x, axis=1):
-        seen.add((torch.backends.cudnn.allow_tf32, torch.is_autocast_enabled("cpu")))
+        seen.add((torch.backends.cudnn.conv.fp32_precision != "ieee", torch.is_autocast_enabled("cpu")))
         return x.flatten(axis)
 
     monkeypatch.setattr(engines, "_folded", lambda graph: folds.append(graph) or fold(graph))

@@ -1,4 +1,6 @@
 import copy
+from functools import partial
+from operator import attrgetter
 
 import pytest
 import torch
@@ -7,7 +9,7 @@ from torch import nn
 from faceaudit.errors import UserError
 from faceaudit.models.base import FaceModel, as_batch, probe_images
 from faceaudit.models.catalogue import GENDERS, resolve
-from faceaudit.models.inference import tuning
+from faceaudit.models.inference import runtime, tuning
 from faceaudit.models.inference.folding import fold_batch_norm
 from faceaudit.models.inference.runtime import choose_device, half_precision, prepare
 from faceaudit.models.inference.winograd import WinogradConv2d
@@ -130,21 +132,24 @@ def test_running_out_of_memory_lowers_the_batch_size():
         run(CROPS)
 
 
-def test_tf32_is_off_during_a_pass_and_restored_after():
+@pytest.mark.parametrize("chosen", ["cudnn.conv", "cudnn.rnn", "cuda.matmul", "mkldnn.matmul"])
+def test_tf32_is_off_during_a_pass_and_restored_after_whatever_the_user_has_set(request, chosen):
     seen = set()
+
+    def precisions():
+        return torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
 
     class Watching(nn.Flatten):
         def forward(self, x):
-            seen.add((torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32))
+            seen.add(precisions())
             return super().forward(x)
 
-    torch.set_float32_matmul_precision("high")
-    try:
-        prepare(wrapped(Watching()), CPU)(CROPS)
-        assert torch.get_float32_matmul_precision() == "high"
-    finally:
-        torch.set_float32_matmul_precision("highest")
-    assert seen == {(False, False)}
+    kind = attrgetter(chosen)(torch.backends)
+    request.addfinalizer(partial(setattr, kind, "fp32_precision", kind.fp32_precision))
+    kind.fp32_precision = "ieee" if "cudnn" in chosen else "tf32"
+    before = precisions()
+    prepare(wrapped(Watching()), CPU)(CROPS)
+    assert (seen, precisions()) == ({("ieee", "ieee")}, before)
 
 
 @pytest.mark.gpu
@@ -169,7 +174,11 @@ def gpus(monkeypatch):
     for name in ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE"):
         monkeypatch.delenv(name, raising=False)
 
-    def pretend(count):
+    def pretend(count, card=(9, 0)):
+        monkeypatch.setattr(torch.version, "cuda", "13.0")
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_86", "sm_90", "sm_120"])
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: card)
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "The card")
         monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
 
@@ -201,6 +210,29 @@ def test_a_job_that_was_given_a_gpu_never_carries_on_without(gpus, monkeypatch, 
     with pytest.raises(UserError, match="Slurm gave this job a GPU"):
         choose_device("auto")
     assert choose_device("cpu") == CPU
+
+
+def test_a_card_that_torch_has_no_code_for_is_refused_with_the_build_that_has(gpus):
+    gpus(1, (8, 9))
+    assert choose_device("auto").type == "cuda"
+    gpus(1, (7, 0))
+    with pytest.raises(UserError, match=r"The card is sm_70.*CUDA 13\.0.*sm_75.*cu126"):
+        choose_device("auto")
+    gpus(1, (13, 0))
+    with pytest.raises(UserError, match="a later CUDA"):
+        choose_device("auto")
+
+
+def test_an_old_driver_is_named_and_never_passed_over_in_silence(gpus, monkeypatch, tmp_path, caplog):
+    gpus(0)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(runtime, "_DRIVER", tmp_path / "version")
+    assert (choose_device("auto"), caplog.text) == (CPU, "")
+    (tmp_path / "version").write_text("NVRM version: NVIDIA UNIX x86_64 Kernel Module  535.104.05  Sat Aug 19 2023")
+    assert choose_device("auto") == CPU
+    assert "runs on the CPU" in caplog.text
+    with pytest.raises(UserError, match=r"CUDA 13\.0, which needs driver 580, and the driver is 535\.104\.05.*cu126"):
+        choose_device("cuda")
 
 
 @pytest.mark.parametrize(("native", "expected"), [(False, None), (True, "bfloat16")])

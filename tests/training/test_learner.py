@@ -11,6 +11,8 @@ from faceaudit.models.load import build_classifier
 from faceaudit.models.spec import ModelSpec
 from faceaudit.training import learner
 from faceaudit.training.batches import Examples, network_input
+from faceaudit.training.checkpoint import Checkpoint
+from faceaudit.training.loop import fit
 from faceaudit.training.losses import ClassifierLoss, MarginLoss, random_centres
 from faceaudit.training.settings import LossWeights, Margin, Schedule
 
@@ -77,3 +79,15 @@ def test_only_a_single_process_asks_for_cuda_graphs_and_each_step_is_marked(monk
     run("first")
     run("second")
     assert events == [mode, "mark", "first", "mark", "second"]
+
+
+def test_training_in_float32_never_rounds_to_tf32(tmp_path):
+    crops, rows, seen = np.zeros((8, 4, 4, 3), np.uint8), np.arange(8), set()
+    network, loss = FaceModel(nn.Conv2d(3, 4, 3), PREPROCESSING), MarginLoss(random_centres(2, 16, 0), Margin())
+    for register in (network.network.register_forward_hook, network.network.weight.register_hook):
+        register(lambda *_: seen.add(torch.backends.cudnn.conv.fp32_precision))
+    examples = Examples(crops, rows, rows % 2, rows < 2, torch.device("cpu"))
+    schedule = Schedule(learning_rate=0.01, epochs=1, precision="float32")
+    one = learner.Learner(network, loss, examples, schedule, static=False)
+    fit(one, Checkpoint(tmp_path / "state.pt", ""), name="small", seed=0, keep_best=False)
+    assert (seen, torch.backends.cudnn.conv.fp32_precision) == ({"ieee"}, "tf32")

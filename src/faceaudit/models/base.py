@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -128,11 +128,10 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
 @contextmanager
 def without_tf32() -> Iterator[None]:
     """Switch off TF32, so that a GPU computes float32 at full precision."""
-    before = torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()
-    torch.backends.cudnn.allow_tf32 = False
-    torch.set_float32_matmul_precision("highest")
-    try:
+    # The older switches, such as `allow_tf32`, raise an error once a user's code has set one of these.
+    kinds: list[Any] = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]
+    with ExitStack() as restoring:
+        for kind in kinds:
+            restoring.callback(setattr, kind, "fp32_precision", kind.fp32_precision)
+            kind.fp32_precision = "ieee"
         yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before[0]
-        torch.set_float32_matmul_precision(before[1])

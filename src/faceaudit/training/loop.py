@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from faceaudit.errors import UserError
+from faceaudit.models.base import without_tf32
 from faceaudit.models.inference.allocator import keeping_freed_memory
 from faceaudit.training import distributed
 from faceaudit.training.checkpoint import Checkpoint
@@ -64,7 +65,8 @@ def fit(learner: Learner, checkpoint: Checkpoint, *, name: str, seed: int, keep_
     progress = _resume(learner, checkpoint, name, steps)
 
     reporter = _Reporter(name, progress.step, steps)
-    with keeping_freed_memory(learner.device), closing(learner), reporter.bar:
+    exact = without_tf32() if learner.precision == "float32" else nullcontext()
+    with keeping_freed_memory(learner.device), exact, closing(learner), reporter.bar:
         for epoch in range(len(progress.curves), schedule.epochs):
             for batch in examples.epoch(seed, epoch, schedule.batch_size, skip=progress.step - epoch * per_epoch):
                 rate = learning_rate(schedule, progress.step)

@@ -4,6 +4,7 @@ import copy
 import logging
 import os
 import re
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -18,6 +19,9 @@ logger = logging.getLogger(__name__)
 
 _BATCH_OF_ENGINES = 256
 _NO_MEMORY = "{} has too little free memory for this model; free some, or use another device"
+_DRIVER = Path("/proc/driver/nvidia/version")
+_OLDEST_DRIVERS = {"12": 525, "13": 580}  # for each major version of CUDA
+_OLDER_BUILD = "install the cu126 wheels of torch and torchvision, which serve sm_50 to sm_90"
 
 
 def choose_device(name: str) -> torch.device:
@@ -29,19 +33,46 @@ def choose_device(name: str) -> torch.device:
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto" and not count:
         given = os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS")
-        if not given and os.environ.get("SLURM_GPUS_ON_NODE", "0") == "0":
-            return torch.device("cpu")
-        raise UserError(
-            "Slurm gave this job a GPU, but torch finds none; check the node's driver and that torch is a CUDA build, "
-            "or set the device to cpu"
-        )
+        if given or os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0":
+            raise UserError(f"Slurm gave this job a GPU, but torch finds none. {_why_no_gpu()}")
+        if _DRIVER.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+            logger.warning("This machine has an NVIDIA driver, but the job runs on the CPU. %s", _why_no_gpu())
+        return torch.device("cpu")
     index = int(name.partition(":")[2] or 0)
     if index >= count:
-        raise UserError(
-            f"the device is {name}, but torch finds {count or 'no'} CUDA device(s); check the driver and that torch is "
-            "a CUDA build, or choose another device"
-        )
+        cure = "Choose another device." if count else _why_no_gpu()
+        raise UserError(f"the device is {name}, but torch finds {count or 'no'} CUDA device(s). {cure}")
+    _require_kernels(index)
     return torch.device("cuda", index)
+
+
+def _why_no_gpu() -> str:
+    """Return what may keep torch from a GPU, with the versions of its CUDA and of the driver, and the cure."""
+    if not (cuda := torch.version.cuda):
+        return f"torch {torch.__version__} is no CUDA build: install one, or set the device to cpu."
+    needed = _OLDEST_DRIVERS.get(cuda.partition(".")[0], 0)
+    if not (found := _DRIVER.exists() and re.search(r"\b(\d{3,})\.[\d.]+", _DRIVER.read_text())):
+        return "No NVIDIA driver is loaded: use a machine with one, or set the device to cpu."
+    if int(found[1]) >= needed:
+        return f"Driver {found[0]} suits CUDA {cuda}: check nvidia-smi and $CUDA_VISIBLE_DEVICES."
+    return (
+        f"This torch is built for CUDA {cuda}, which needs driver {needed}, and the driver is {found[0]}: update it, "
+        f"{_OLDER_BUILD}, or set the device to cpu."
+    )
+
+
+def _require_kernels(index: int) -> None:
+    """Raise UserError for a card that this build of torch has no code for, and which would fail in its first pass."""
+    major, minor = torch.cuda.get_device_capability(index)
+    card, listed = 10 * major + minor, " ".join(torch.cuda.get_arch_list())
+    built = [(kind, int(number)) for kind, number in re.findall(r"(sm|compute)_(\d+)", listed)]
+    # Machine code runs on later cards of its own generation, and `compute` code on all later ones.
+    if built and not any(number <= card and (kind == "compute" or number // 10 == major) for kind, number in built):
+        cure = _OLDER_BUILD if card < max(number for _, number in built) else "install torch's build for a later CUDA"
+        raise UserError(
+            f"{torch.cuda.get_device_name(index)} is sm_{card}, and this torch, built for CUDA {torch.version.cuda}, "
+            f"runs on {listed}: use another card, or {cure}."
+        )
 
 
 def half_precision(device: torch.device) -> Literal["float16", "bfloat16"] | None:
