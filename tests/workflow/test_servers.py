@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from filelock import FileLock
 
+from faceaudit.locks import turn
 from tests.workflow.running import is_alive
 from tests.workflow.slurm import wait_for
 
@@ -31,7 +31,7 @@ def waiting(tmp_path):
     step = json.dumps({"name": "groups", "code": "", "settings": {}})
     files = json.dumps({"inputs": {}, "outputs": {}, "folder": "state", "server": "tables"})
     log = tmp_path / "log"
-    with FileLock(tmp_path / "state.lock"):
+    with turn(tmp_path / "state.lock"):
         command = psutil.Popen(
             [sys.executable, "-c", RUN, step, files, log],
             cwd=tmp_path,

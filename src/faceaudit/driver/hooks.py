@@ -105,9 +105,9 @@ class Driver:
             self._check_run(due, trained)
         guards.protect_inputs(self.plan, files)
         folder.claim(layout.output)
-        # Some cluster file systems have no locks. There, Snakemake's own must serve.
+        # Some cluster file systems have no locks. There, Snakemake's own serves, unless the profile turns it off.
         if not (os.environ.get(folder.LOCKED) or folder.lock(layout.output) is not None or self.snakemake.locks):
-            raise UserError(f"{layout.output.resolve()} cannot be locked; run Snakemake without --nolock")
+            print(f"{layout.output} cannot be locked, so start no other run in it before this one ends.", flush=True)
         self.ledger = folder.Ledger(layout.output, (file for file in files if not file.is_relative_to(layout.work)))
         self.whole = any(job.rule == "report" for job in self.jobs) and not self.snakemake.touches
         if self.snakemake.touches:

@@ -8,10 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from filelock import FileLock
-
 from faceaudit.data.fetch.sources import local
 from faceaudit.errors import EXPLAINED, UserError, shortage
+from faceaudit.locks import turn
 from faceaudit.steps.job import Job
 from faceaudit.steps.networks import Training
 from faceaudit.steps.registry import STEPS
@@ -58,7 +57,7 @@ def execute(step: str, files: str, log: str, *, forked: bool = False) -> int:
 def _supervise(job: Job, arguments: list[str]) -> int:
     job.folder.mkdir(parents=True, exist_ok=True)
     # A job can outlive a killed Snakemake. Its successor waits here rather than write the same files beside it.
-    with FileLock(job.folder.with_suffix(".lock")):
+    with turn(job.folder.with_suffix(".lock")):
         step = STEPS[job.name](**job.settings)
         if not isinstance(step, Training):
             step.run(job)

@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 import pooch
 import requests
-from filelock import FileLock
 
 from faceaudit.data.fetch.archives import unpack, write_fairface
 from faceaudit.data.fetch.hub import fetch_checkpoint
 from faceaudit.data.fetch.sources import SOURCES, Remote, Source, cache_path
 from faceaudit.errors import UserError
+from faceaudit.locks import turn
 
 RETRIES = 3
 
@@ -39,7 +39,7 @@ def download(name: str, *, mirror: str | None = None) -> Path:
     if target.exists():
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_name(f".{target.name}.lock")):
+    with turn(target.with_name(f".{target.name}.lock")):
         if not target.exists():
             _install(source, _parse_mirror(mirror), target)
     return target
