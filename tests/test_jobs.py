@@ -9,7 +9,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 
+from faceaudit.errors import EXPLAINED, shortage
 from faceaudit.jobs import execute
 from faceaudit.locks import turn
 from faceaudit.steps.base import Step
@@ -55,3 +57,17 @@ def test_a_wait_for_a_lock_is_announced(tmp_path, caplog):
             wait_for(lambda: "Waiting for another process" in caplog.text)
             assert not waiting.done()
         assert waiting.result() == "its turn"
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("Tried to allocate 2.00 GiB"), RuntimeError("CUDA error: out of memory")]
+)
+def test_a_gpu_out_of_memory_ends_in_its_cures(job, capfd, error):
+    def work():
+        raise error
+
+    status, log = job(work)
+    said = capfd.readouterr().err
+    assert (status, "fault in faceaudit" in log) == (EXPLAINED, False)
+    assert all(cure in said for cure in ("more GPUs", "16 bits", "batch_size"))
+    assert f"Error: {shortage(said)}\n" == said  # The command line picks the line out of all that Snakemake said.
