@@ -38,8 +38,11 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(self.name)
         self.server.headers.append(self.headers)
         whole = self.server.files.get(self.name, 404)
-        body = self.server.faults.pop(0) if self.server.faults else whole
-        self.answer(whole if body == "cut" else body)
+        body, status = self.server.faults.pop(0) if self.server.faults else whole, 200
+        if self.server.ranges and (asked := self.headers["Range"]) and body in (whole, "cut"):
+            whole, status = whole[int(asked.removeprefix("bytes=").removesuffix("-")) :], 206
+            body = body if body == "cut" else whole or 416
+        self.answer(whole if body == "cut" else body, status)
         if not isinstance(body, int):
             self.wfile.write(whole[: len(whole) // 2] if body == "cut" else body)
 
@@ -47,8 +50,8 @@ class Handler(BaseHTTPRequestHandler):
     def name(self):
         return self.path.partition("?")[0].lstrip("/")
 
-    def answer(self, body):
-        status, body = (body, b"") if isinstance(body, int) else (200, body)
+    def answer(self, body, status=200):
+        status, body = (body, b"") if isinstance(body, int) else (status, body)
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
@@ -67,6 +70,7 @@ def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.files, server.faults, server.requests, server.headers = {}, [], [], []
+        server.ranges = False
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -139,7 +143,7 @@ def test_a_model_is_fetched_once_even_by_several_at_a_time(server, publish, tmp_
 
 def test_passing_faults_are_retried(server, publish):
     publish("yunet", MODEL)
-    server.faults = [503, "cut", QUOTA]
+    server.faults = [503, "cut", MODEL[1:]]
     assert download("yunet").read_bytes() == MODEL
 
 
@@ -150,10 +154,31 @@ def test_passing_faults_are_retried(server, publish):
 )
 def test_lasting_faults_are_named(server, publish, fault, message):
     publish("yunet", MODEL)
-    server.faults = [fault] * (RETRIES + 1)
+    server.faults = [fault] * (RETRIES + 2)
     with pytest.raises(UserError, match=message):
         download("yunet")
     assert not cache_path("yunet").exists()
+
+
+def test_a_broken_transfer_goes_on_where_it_was_even_in_a_later_run(server, publish):
+    publish("yunet", large := MODEL * 100)
+    server.ranges, server.faults = True, ["cut"] * (RETRIES + 2) + [QUOTA]
+    with pytest.raises(UserError, match="quota"):
+        download("yunet")
+    assert download("yunet").read_bytes() == large
+    first, *later = [int(re.sub(r"\D", "", sent["Range"] or "0")) for sent in server.headers]
+    assert (first, len(later)) == (0, RETRIES + 3)  # The quota page is asked for once.
+    assert later == sorted(later)
+    assert later[-1] == later[-2] > 0.95 * len(large)
+
+
+@pytest.mark.parametrize(("left", "requests"), [(MODEL, 1), (b"other bytes", 2), (MODEL * 2, 2)], ids=list("abc"))
+def test_what_a_killed_download_left_is_verified(server, publish, left, requests):
+    publish("yunet", MODEL)
+    server.ranges, target = True, cache_path("yunet")
+    (arrived := target.with_name(f".{target.name}.partial") / "arrived").mkdir(parents=True)
+    (arrived / f"{YUNET}.part").write_bytes(left)
+    assert (download("yunet").read_bytes(), len(server.requests)) == (MODEL, requests)
 
 
 def test_a_mirror_replaces_the_address(server, publish):

@@ -1,13 +1,15 @@
 """Download an open data set or model into the cache, whole or not at all."""
 
+import hashlib
 import logging
 import shutil
-import sys
+import time
+from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
-import pooch
 import requests
+from tqdm import tqdm
 
 from faceaudit.data.fetch.archives import unpack, write_fairface
 from faceaudit.data.fetch.hub import fetch_checkpoint
@@ -16,6 +18,7 @@ from faceaudit.errors import UserError
 from faceaudit.locks import turn
 
 RETRIES = 3
+"""How often a transfer is tried again without getting any further."""
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +26,8 @@ logger = logging.getLogger(__name__)
 def download(name: str, *, mirror: str | None = None) -> Path:
     """Fetch `SOURCES[name]` unless it is in the cache, and return `cache_path(name)`, which exists only when whole.
 
-    Files that arrived before a failure are kept for the next try. Processes that want the same source take turns.
+    What arrived before a failure is kept, and the next try goes on from there.
+    Processes that want the same source take turns.
 
     Args:
         mirror: A base URL or a local folder that holds the source's files under their own names; their checksums are
@@ -96,18 +100,49 @@ def _fetch(remote: Remote, mirror: str | Path | None, folder: Path) -> Path:
         _verify(file, remote, str(file))
         return file
 
-    def transfer(url: str, file: str, cache: pooch.Pooch) -> None:
-        logger.info("Downloading %s", url)
-        pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 18, timeout=60)(url, file, cache)
-        _verify(Path(file), remote, f"{remote.name} from {url}")
+    url, file = f"{mirror}/{quote(remote.name)}" if mirror else remote.url, folder / remote.name
+    part, origin = folder / f"{remote.name}.part", f"{remote.name} from {url}"
+    folder.mkdir(exist_ok=True)
+    failures = furthest = 0
+    while not file.exists():
+        try:
+            _transfer(url, part, origin)
+        except requests.RequestException as error:
+            reached = part.stat().st_size if part.exists() else 0
+            failures, furthest = 0 if reached > furthest else failures + 1, max(furthest, reached)
+            if failures > RETRIES:
+                raise UserError(f"cannot download {url} ({_cause(error)}); try again later, or name a mirror") from None
+            time.sleep(failures)
+            continue
+        try:
+            _verify(part, remote, origin)
+            part.rename(file)
+        except UserError:
+            part.unlink()
+            if (failures := failures + 1) > RETRIES:
+                raise
+    return file
 
-    url = f"{mirror}/{quote(remote.name)}" if mirror else remote.url
-    cache = pooch.Pooch(folder, "", {remote.name: remote.checksum}, {remote.name: url}, retry_if_failed=RETRIES)
-    pooch.get_logger().setLevel(logging.WARNING)
-    try:
-        return Path(cache.fetch(remote.name, downloader=transfer))
-    except requests.RequestException as error:
-        raise UserError(f"cannot download {url} ({_cause(error)}); try again later, or name a mirror") from error
+
+def _transfer(url: str, part: Path, origin: str) -> None:
+    """Add the rest of a file to `part`, or write it anew if the server cannot send a range."""
+    have = part.stat().st_size if part.exists() else 0
+    logger.info("Downloading %s from byte %d", url, have)
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    with requests.get(url, headers=headers, stream=True, timeout=60) as response:
+        if have and response.status_code == requests.codes.range_not_satisfiable:
+            return  # Nothing is left to send.
+        response.raise_for_status()
+        have *= response.status_code == requests.codes.partial_content
+        chunks = response.iter_content(1 << 14)
+        first = next(chunks, b"")
+        if not have:
+            _refuse_web_page(first, origin)  # before it replaces what has arrived
+        total = have + int(response.headers.get("Content-Length", 0))
+        progress = tqdm(desc=part.stem, initial=have, total=total, unit="B", unit_scale=True, disable=None)
+        with part.open("ab" if have else "wb") as file, progress:
+            for chunk in chain([first], chunks):
+                progress.update(file.write(chunk))
 
 
 def _cause(error: requests.RequestException) -> str:
@@ -118,13 +153,17 @@ def _cause(error: requests.RequestException) -> str:
 
 def _verify(file: Path, remote: Remote, origin: str) -> None:
     algorithm, expected = remote.checksum.split(":")
-    if pooch.file_hash(str(file), algorithm) == expected:
-        return
     with file.open("rb") as opened:
-        start = opened.read(1024).lower()
-    if b"<html" in start or b"<!doctype html" in start:
+        if hashlib.file_digest(opened, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest() == expected:
+            return
+        opened.seek(0)
+        _refuse_web_page(opened.read(1024), origin)
+    raise UserError(f"{origin} is truncated or another edition: its {algorithm} is not {expected}; get a new copy")
+
+
+def _refuse_web_page(start: bytes, origin: str) -> None:
+    if any(mark in start[:1024].lower() for mark in (b"<html", b"<!doctype html")):
         raise UserError(
             f"{origin} is a web page in place of the data, most likely a notice that a download quota is used up or a "
             "sign-in form; try again later, or name a mirror with the real file"
         )
-    raise UserError(f"{origin} is truncated or another edition: its {algorithm} is not {expected}; get a new copy")
