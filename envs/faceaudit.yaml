@@ -1,7 +1,6 @@
 # For `snakemake --software-deployment-method conda`, in a checkout. Paths start at .snakemake/conda/.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
