@@ -35,6 +35,17 @@ class Cluster:
         lines = self.ask("scontrol", "--oneliner", "show", "job").splitlines()
         return [dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines if line.startswith("JobId")]
 
+    def start_controller(self):
+        self.controller = subprocess.Popen([*self.enter, "slurmctld", "-D"], stdin=subprocess.DEVNULL)
+
+    def stop_controller(self):
+        self.controller.terminate()
+        self.controller.wait()
+
+    def preempt(self):
+        """Take both GPUs for a moment, from a partition whose jobs cancel those of the others."""
+        self.ask("sbatch", "--partition=urgent", "--gpus=2", "--mem=1", "--output=/dev/null", "--wrap=true")
+
 
 def _configure(folder):
     node = socket.gethostname().partition(".")[0]
@@ -57,10 +68,12 @@ def _configure(folder):
         "MailProg": shutil.which("true"),
         "MinJobAge": 3600,
         "KillWait": 2,
+        "PreemptType": "preempt/partition_prio",
+        "PreemptMode": "CANCEL",
         "GresTypes": "gpu",
         "NodeName": f"{node} NodeAddr=127.0.0.1 CPUs=16 RealMemory=200000 Gres=gpu:standin:2",
     }
-    partitions = [f"PartitionName={name} Nodes={node}" for name in ("cpu Default=YES", "gpu")]
+    partitions = [f"PartitionName={name} Nodes={node}" for name in ("cpu Default=YES", "gpu", "urgent PriorityTier=2")]
     (folder / "slurm.conf").write_text(
         "\n".join([*(f"{key}={value}" for key, value in settings.items()), *partitions, ""])
     )
@@ -88,7 +101,8 @@ def cluster():
         files = [f"--{name}-file={folder}/{name}" for name in ("key", "pid", "seed")]
         start("munged", "--foreground", "--origin=127.0.0.1", f"--socket={folder}/munge", *files)
         wait_for((folder / "munge").exists)
-        start("slurmctld", "-D")
+        slurm.start_controller()
+        stack.callback(slurm.stop_controller)
         # Inside a job, Snakemake calls srun without SLURM_CONF, so the node sees our folder as /etc/slurm.
         Path("/etc/slurm").mkdir(exist_ok=True)
         start("unshare", "--mount", "sh", "-c", f"mount --bind {folder} /etc/slurm && exec slurmd -D")

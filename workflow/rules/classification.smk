@@ -18,7 +18,7 @@ rule train_classifiers:
         OUT / "logs/train_classifiers/{model}/{seed}.log",
     threads: plan.study.threads
     resources:
-        mem_mb=growing(32000),
+        mem_mb=memory(32000),
         runtime=8 * 60,
         accelerator=ACCELERATOR,
     conda:
@@ -49,7 +49,7 @@ rule predict:
         OUT / "logs/predict/{model}.log",
     threads: plan.study.threads
     resources:
-        mem_mb=growing(24000),
+        mem_mb=memory(24000),
         runtime=growing(60),
         accelerator=ACCELERATOR,
     conda:
@@ -77,7 +77,7 @@ rule explain_classifiers:
         OUT / "logs/explain_classifiers/{model}/{dataset}.log",
     threads: plan.study.threads
     resources:
-        mem_mb=growing(24000),
+        mem_mb=memory(24000),
         runtime=growing(60),
         accelerator=ACCELERATOR,
     conda:
@@ -105,7 +105,7 @@ rule attribute:
         OUT / "logs/attribute/{model}.log",
     threads: plan.study.threads
     resources:
-        mem_mb=growing(24000),
+        mem_mb=memory(24000),
         runtime=growing(30),
         accelerator=ACCELERATOR,
     conda:

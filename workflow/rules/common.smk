@@ -10,7 +10,7 @@ from faceaudit.steps import report as pages
 
 driver = Driver(config, workflow)
 plan, settings_of, named_files = driver.plan, driver.settings_of, driver.named_files
-layout = plan.layout
+layout, memory = plan.layout, driver.memory
 
 OUT = layout.output
 ENV = "../../envs/faceaudit.yaml"
@@ -55,7 +55,7 @@ def one_of(names):
 
 
 def growing(amount):
-    """Return memory or time that grows with each attempt."""
+    """Return a time that grows with each attempt."""
     return lambda wildcards, attempt: amount * attempt
 
 

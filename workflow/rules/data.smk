@@ -138,7 +138,7 @@ rule crops:
         OUT / "logs/crops/{dataset}/{crop}.log",
     threads: plan.study.threads
     resources:
-        mem_mb=growing(8000),
+        mem_mb=memory(8000),
         runtime=growing(120),
     conda:
         ENV

@@ -17,7 +17,7 @@ for audit in AUDITS.values():
         log:
             OUT / "logs" / f"measure_{audit.name}" / "{task}/{dataset}.log",
         resources:
-            mem_mb=growing(8000),
+            mem_mb=memory(8000),
             runtime=growing(30),
         conda:
             ENV

@@ -18,7 +18,7 @@ rule train_verifier:
         OUT / "logs/train_verifier/{model}.log",
     threads: plan.study.threads
     resources:
-        mem_mb=growing(64000),
+        mem_mb=memory(64000),
         runtime=12 * 60,
         accelerator=ACCELERATOR,
     conda:
@@ -46,7 +46,7 @@ rule embed:
         OUT / "logs/embed/{model}/{dataset}.log",
     threads: plan.study.threads
     resources:
-        mem_mb=growing(8000),
+        mem_mb=memory(8000),
         runtime=growing(30),
         accelerator=ACCELERATOR,
     conda:
@@ -68,7 +68,7 @@ rule score:
     log:
         OUT / "logs/score/{model}/{dataset}.log",
     resources:
-        mem_mb=growing(8000),
+        mem_mb=memory(8000),
         runtime=growing(30),
     conda:
         ENV
@@ -95,7 +95,7 @@ rule explain_verifier:
         OUT / "logs/explain_verifier/{model}/{dataset}.log",
     threads: plan.study.threads
     resources:
-        mem_mb=growing(8000),
+        mem_mb=memory(8000),
         runtime=growing(60),
         accelerator=ACCELERATOR,
     conda:

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from faceaudit.driver.internals import PlannedJob, records
 from faceaudit.errors import UserError
 from faceaudit.files import content_hash
+from faceaudit.plan.inputs import FAILED
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.data import Crops, Faces, Groups
 from faceaudit.steps.measures import Measure
@@ -69,8 +71,21 @@ def protect_earlier_models(replaced: Iterable[PlannedJob]) -> None:
             )
 
 
-def notices(jobs: Sequence[PlannedJob], replaced: Sequence[PlannedJob]) -> Iterable[str]:
-    """Yield what the user must know first: which models the run replaces, and which crops predate a correction."""
+def after_failed_downloads(plan: Plan) -> Iterable[str]:
+    """Yield how to go on without the inputs whose download has failed in this run, if the study can."""
+    if failed := [item for item in plan.inputs.values() if item.failed]:
+        with suppress(UserError):
+            Plan(plan.study.model_copy(update={"missing": "skip"}))
+            skips = plan.study.missing == "skip" or all(item.optional for item in failed)
+            yield (
+                f"Could not download {' and '.join(item.what for item in failed)}. To get all other results, run the "
+                f"same command {'again' if skips else 'with --config missing=skip'}."
+            )
+
+
+def notices(plan: Plan, jobs: Sequence[PlannedJob], replaced: Sequence[PlannedJob]) -> Iterable[str]:
+    """Yield what the user must know first: what is left out or replaced, and which crops predate a correction."""
+    yield from (f"This run leaves out {what}. {how}" for what, how in plan.left_out.items() if how.startswith(FAILED))
     remade = {file for job in jobs if job.due and job.rule != "crops" for file in job.files}
     kept = [job for job in replaced if not job.forced and remade.isdisjoint(job.inputs) and not any(outdated([job]))]
     if names := ", ".join(str(job.outputs["weights"][0]) for job in replaced if job not in kept):

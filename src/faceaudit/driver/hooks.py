@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from faceaudit.config import parse_study
-from faceaudit.driver import folder, guards
+from faceaudit.driver import folder, guards, slurm
 from faceaudit.driver.internals import Invocation, PlannedJob, by_name
 from faceaudit.driver.metadata import EDITED, MetadataGuard
 from faceaudit.driver.upgrade import upgrade
@@ -47,10 +47,13 @@ class Driver:
         self.snakemake = Invocation(workflow)
         self.plan = Plan(parse_study(config, ", ".join(self.snakemake.study_files)))
         self.metadata, self.checked = MetadataGuard(self.plan), not self.snakemake.is_main
+        self.interruptions = slurm.Interruptions()
         if not self.snakemake.is_main:  # A cluster job must work within its allocation, even on the submitting node.
             os.environ.pop(warm.FOLDER, None)
             return
         stop_on_signals()
+        if file := os.environ.get(slurm.REQUESTS):
+            atexit.register(lambda: Path(file).write_text(json.dumps(self.snakemake.requests(), default=str)))
         if self.metadata.predates_versions:
             upgrade(self.plan)
 
@@ -71,11 +74,22 @@ class Driver:
 
         def text(wildcards: Any, input: Any, output: Any, threads: int, resources: Any) -> str:
             files = {"inputs": by_name(input), "outputs": by_name(output), "folder": str(self._own_folder(output[0]))}
-            study, gpus = self.plan.study, resources.get("gpu", 0)
+            study, gpus = self.plan.study, slurm.count_gpus(resources)
             how = {"device": study.device, "threads": threads, "gpus": gpus, "mirrors": study.mirrors}
             return json.dumps(files | how | {"server": step.server})
 
         return text
+
+    def memory(self, amount: int) -> Callable[..., int]:
+        """Return the resource that grows by `amount` with each failure, but for a time-out or another interruption."""
+
+        def megabytes(wildcards: Any, attempt: int, rulename: str) -> int:
+            if not self.snakemake.is_main:  # On a node, the request has been made.
+                return amount
+            run = self.snakemake.slurm_run if attempt > 1 else None
+            return amount * max(1, attempt - (self.interruptions.count(run, rulename, wildcards) if run else 0))
+
+        return megabytes
 
     @plain_errors()
     def check(self) -> None:
@@ -113,7 +127,7 @@ class Driver:
         if self.snakemake.touches:
             return
 
-        for notice in guards.notices(self.jobs, replaced):
+        for notice in guards.notices(self.plan, self.jobs, replaced):
             print(notice, flush=True)
         self.metadata.save(self.stamps, afresh=self.whole and self.snakemake.forces_all)
         self.ledger.save(planned=True)
@@ -121,6 +135,16 @@ class Driver:
         self._remove_outdated(due, replaced)
         if len(due) > 3:
             warm.start_servers(["tables", *("figures" for job in due if job.rule in ("figure", "report"))])
+        if run := self.snakemake.slurm_run:
+            slurm.Watch(run, self.snakemake.awaited).start()
+
+    def fail(self) -> None:
+        """Say which command goes on from a run in which some job has failed."""
+        lines = list(guards.after_failed_downloads(self.plan))
+        if not lines and self.snakemake.slurm_run:
+            lines = ["Finished work is kept. If jobs ran out of time or Slurm was down, run the same command to go on."]
+        for line in lines:
+            print(line, flush=True)
 
     def finish(self) -> None:
         """Remove what no longer belongs to the study and mark the folder as whole, if the run made the report."""

@@ -83,6 +83,25 @@ class Invocation:
             for job in dag.jobs
         ]
 
+    def requests(self) -> dict[str, dict[str, Any]]:
+        """Return the threads and resources of each rule that would go to a cluster, even in a dry run."""
+        jobs = {job.name: job for job in getattr(self._workflow.dag, "jobs", ()) if job.output}
+        return {
+            rule: {**dict(job.resources.items()), "threads": job.threads}
+            for rule, job in jobs.items()
+            if rule not in self._workflow._localrules
+        }
+
+    @property
+    def slurm_run(self) -> str | None:
+        """The name that all this run's jobs have in Slurm, if it submits any."""
+        return getattr(getattr(self._workflow.scheduler, "_executor", None), "run_uuid", None)
+
+    def awaited(self) -> set[Any]:
+        """Return the jobs that are under way, or none if any runs on this machine or on another Slurm cluster."""
+        jobs, elsewhere = set(self._workflow.scheduler.running), ("cluster", "clusters", "slurm_cluster")
+        return set() if any(job.is_local or any(map(job.resources.get, elsewhere)) for job in jobs) else jobs
+
 
 def by_name(files: Any) -> dict[str, list[str]]:
     """Return a job's named inputs or outputs as lists of paths."""

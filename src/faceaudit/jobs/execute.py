@@ -11,6 +11,8 @@ from pathlib import Path
 from faceaudit.data.fetch.sources import local
 from faceaudit.errors import EXPLAINED, UserError, shortage
 from faceaudit.locks import turn
+from faceaudit.plan.inputs import failure_note
+from faceaudit.steps.data import Download
 from faceaudit.steps.job import Job
 from faceaudit.steps.networks import Training
 from faceaudit.steps.registry import STEPS
@@ -59,7 +61,9 @@ def _supervise(job: Job, arguments: list[str]) -> int:
     # A job can outlive a killed Snakemake. Its successor waits here rather than write the same files beside it.
     with turn(job.folder.with_suffix(".lock")):
         step = STEPS[job.name](**job.settings)
-        if not isinstance(step, Training):
+        if type(step) is Download:
+            _download(step, job)
+        elif not isinstance(step, Training):
             step.run(job)
         elif step.needs_training(job):
             torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={job.gpus}"]
@@ -69,3 +73,14 @@ def _supervise(job: Job, arguments: list[str]) -> int:
                 return status
         shutil.rmtree(job.folder, ignore_errors=True)
     return 0
+
+
+def _download(step: Download, job: Job) -> None:
+    """Run a download, and leave a note of its failure, so that the next plan can do without it."""
+    note = failure_note(job.output("stamp"))
+    try:
+        step.run(job)
+    except UserError as error:
+        note.write_text(f"{error}\n")
+        raise
+    note.unlink(missing_ok=True)

@@ -129,9 +129,9 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
 def without_tf32() -> Iterator[None]:
     """Switch off TF32, so that a GPU computes float32 at full precision."""
     # The older switches, such as `allow_tf32`, raise an error once a user's code has set one of these.
-    kinds: list[Any] = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]
+    backends: Any = torch.backends
     with ExitStack() as restoring:
-        for kind in kinds:
+        for kind in (backends.cudnn.conv, backends.cuda.matmul):
             restoring.callback(setattr, kind, "fp32_precision", kind.fp32_precision)
             kind.fp32_precision = "ieee"
         yield

@@ -20,6 +20,7 @@ from faceaudit.plan.layout import Layout
 
 LARGE = 20_000
 """A request for one figure or table trusts the last look at an input with more files than this."""
+FAILED = "Its download failed."
 _BYTES_WORTH_REMEMBERING = 50_000_000
 
 
@@ -66,8 +67,13 @@ class Input:
         return bool(self.location) and _holds_something(self.location)
 
     @property
+    def failed(self) -> bool:
+        """Whether it must be downloaded, and the last try failed."""
+        return self.downloaded and failure_note(self.file).exists() and not self.present
+
+    @property
     def available(self) -> bool:
-        return self.present or self.downloaded or self.recorded is not None
+        return self.present or (self.downloaded and not self.failed) or self.recorded is not None
 
     @property
     def file(self) -> str:
@@ -81,6 +87,8 @@ class Input:
 
     @property
     def instructions(self) -> str:
+        if self.failed:
+            return f"{FAILED} To try again, delete {failure_note(self.file)}, which says why."
         place = f"Put it at {self.path}." if self.path else "Name its file under 'weights' in the study."
         return f"{SOURCES[self.source].how} {place}" if self.source else f"Nothing is at {self.path}."
 
@@ -110,6 +118,11 @@ class Input:
         beyond = outside(self.reader, path) if self.reader in PARTS else []
         for place in (path, *map(Path, map(os.path.relpath, beyond))):
             yield from (_walk(str(place), skip=self.layout.output.resolve()) if place.is_dir() else [str(place)])
+
+
+def failure_note(download: str | Path) -> Path:
+    """Return the file that says why a download failed, given the one that would stand for its success."""
+    return Path(download).with_suffix(".failed")
 
 
 def _external_data(model: Path) -> list[str]:

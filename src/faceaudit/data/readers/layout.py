@@ -59,7 +59,8 @@ def outside(reader: str, path: Path) -> list[Path]:
     found, here = [], _folder_of(path)
     if path.is_file():
         found.append(here)
-    while (left := _top_of(here, parts.nesting)) or matches((left := here).name, parts.folders):
+    while (top := _top_of(here, parts.nesting)) or matches(here.name, parts.folders):
+        left = top or here
         here = left.parent
         above = _list_folder(here)
         found += [here / name for name in above.files if matches(name, parts.files)]
