@@ -24,6 +24,10 @@ onsuccess:
     driver.finish()
 
 
+onerror:
+    driver.fail()
+
+
 rule all:
     input:
         report=OUT / "report.html",
