@@ -6,6 +6,7 @@ Tensors on the CPU stay real, so that a step can read and write its files. What 
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager, nullcontext
 from graphlib import TopologicalSorter
+from types import SimpleNamespace
 from unittest import mock
 
 import torch
@@ -28,7 +29,10 @@ _CARD = {
     "is_current_stream_capturing": False,
     "manual_seed": None,
     "manual_seed_all": None,
-    "synchronize": None,
+    "empty_cache": None,
+    "reset_peak_memory_stats": None,
+    "max_memory_allocated": 2 * 10**9,
+    "get_device_properties": SimpleNamespace(name="fake", total_memory=80 * 10**9),
 }
 
 

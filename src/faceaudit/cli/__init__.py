@@ -152,6 +152,18 @@ def init(folder: Path, study: str) -> None:
     click.echo(f"Wrote {workflow.init(folder, study)}")
 
 
+@main.command("check")
+@click.argument("study", type=click.Path(exists=True, path_type=Path))
+@click.option("--profile", help="A Slurm profile. Its requests are put to the cluster, and the networks tried there.")
+@click.option("--wait", type=click.IntRange(1), default=60, show_default=True, help="Seconds to wait for a node.")
+def check_study(study: Path, profile: str | None, wait: int) -> None:
+    """Check a study's data, weights and networks before a long run, and estimate its hours and disk."""
+    from faceaudit.cli import preflight
+
+    if not preflight.check(study / "study.yaml" if study.is_dir() else study, profile, wait):
+        raise SystemExit(1)
+
+
 @main.command(context_settings={"ignore_unknown_options": True})
 @click.argument("study", type=click.Path(exists=True, path_type=Path))
 @click.argument("options", nargs=-1, type=click.UNPROCESSED)

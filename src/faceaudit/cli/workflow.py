@@ -14,7 +14,7 @@ import click
 import yaml
 from tqdm import tqdm
 
-from faceaudit.config import parse_study
+from faceaudit.config import Study, parse_study
 from faceaudit.driver.folder import LOCKED, mark_complete
 from faceaudit.errors import EXPLAINED, KILLED, UserError, shortage
 from faceaudit.jobs import warm
@@ -37,6 +37,19 @@ def init(folder: Path, study: str) -> Path:
     return target
 
 
+def read_study(file: Path) -> Study:
+    """Return the study in a file."""
+    try:
+        return parse_study(yaml.safe_load(file.read_bytes()), str(file))
+    except yaml.YAMLError as error:
+        raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def study_arguments(file: Path) -> list[str]:
+    """Return the arguments with which Snakemake runs the packaged workflow on a study file."""
+    return ["--snakefile", str(PIPELINE / "Snakefile"), "--configfile", str(file.absolute())]
+
+
 def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None) -> bool:
     """Run a study in its own folder, and return whether every model got its verdicts.
 
@@ -45,12 +58,7 @@ def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None) -> 
     Args:
         lock: The descriptor with which the caller holds the output folder, if it does.
     """
-    try:
-        values = yaml.safe_load(file.read_bytes())
-    except yaml.YAMLError as error:
-        raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
-    study = parse_study(values, str(file))
-    arguments = [*options, "--snakefile", str(PIPELINE / "Snakefile"), "--configfile", str(file.absolute())]
+    study, arguments = read_study(file), [*options, *study_arguments(file)]
     if not any(option.partition("=")[0] in ("--profile", "--workflow-profile") for option in options):
         arguments += ["--profile", str(PIPELINE / "profiles/local")]
     if options:
