@@ -89,7 +89,7 @@ class Study:
 
 @pytest.fixture(scope="module")
 def interrupted(tmp_path_factory, cluster):
-    """A run whose training is preempted, outlives a restart of the controller, and then runs out of time."""
+    """A run whose training is preempted, outlives a restart of the controller, and is then cancelled."""
     study = Study(tmp_path_factory.mktemp("cluster"), cluster)
     with study.running():
         first = study.hold_training()
@@ -102,7 +102,7 @@ def interrupted(tmp_path_factory, cluster):
         study.hold_training(but=first)
         cluster.stop_controller()
         cluster.start_controller()
-        cluster.ask("scontrol", "update", f"JobId={number}", "TimeLimit=1", "EndTime=now+1")
+        cluster.ask("scancel", number)
         study.ends()
     return study
 
@@ -152,7 +152,7 @@ def test_only_the_login_nodes_jobs_use_its_servers(finished):
 
 def test_interrupted_training_goes_on_by_itself_with_the_same_memory(interrupted):
     assert [(job["JobState"], job["Restarts"], job["MinMemoryNode"]) for job in interrupted.trainings()] == [
-        ("TIMEOUT", "1", "62.50G"),
+        ("CANCELLED", "1", "62.50G"),
         ("COMPLETED", "0", "62.50G"),
     ]
     log = interrupted.progress.read_text()
@@ -182,13 +182,11 @@ def test_the_check_names_the_request_that_slurm_refuses_and_tries_the_networks_o
 
 
 @slow
-def test_a_killed_job_gets_more_memory_and_a_long_outage_ends_in_the_command_that_goes_on(
-    tmp_path, cluster, undisturbed
-):
+def test_a_time_out_a_kill_and_a_long_outage_end_in_the_same_tables(tmp_path, cluster, undisturbed):
     study = Study(tmp_path, cluster)
     with study.running():
         first = study.hold_training()
-        cluster.ask("scancel", study.trainings()[0]["JobId"])
+        cluster.ask("scontrol", "update", f"JobId={study.trainings()[0]['JobId']}", "TimeLimit=1", "EndTime=now+1")
         (second := study.hold_training(but=first)).kill()
         third = study.hold_training(but=second)
         cluster.stop_controller()
@@ -207,7 +205,7 @@ def test_a_killed_job_gets_more_memory_and_a_long_outage_ends_in_the_command_tha
     with study.running():
         study.ends()
     assert [(job["JobState"], job["MinMemoryNode"]) for job in study.trainings()] == [
-        ("CANCELLED", "62.50G"),
+        ("TIMEOUT", "62.50G"),
         ("FAILED", "62.50G"),
         ("COMPLETED", "125G"),
     ]
