@@ -36,7 +36,7 @@ def write_inputs(folder):
 
 
 def reduced_study():
-    """Only sizes and lengths change. The drawn faces are finished crops, in which a detector has nothing to find."""
+    """Only sizes and counts change. The drawn faces are finished crops, in which a detector has nothing to find."""
     study = full_study() | {"device": "cpu", "threads": 1, "caveat": "Miniatures", "statistics": {"resamples": 100}}
     study["mirrors"] = {"yunet": "weights"}  # Poor results ask for the detector, and this keeps that off the network.
     for name, entry in study["datasets"].items():
@@ -57,6 +57,7 @@ def reduced_study():
         size, options = small[row["network"]["model"]]
         row["network"] |= {"size": size, "options": row["network"].get("options", {}) | options}
         row["schedule"] |= {"epochs": 1, "batch_size": 16}
+        row["seeds"] = [0]
     return study
 
 
@@ -114,7 +115,10 @@ def test_missing_inputs_are_all_listed_before_any_job(tmp_path):
 def test_one_figure_asks_only_for_its_own_inputs(tmp_path):
     output = snakemake(checkout(tmp_path), "results/figures/frequency_figure_2.pdf", ok=False)
     assert "data/bupt" in output.partition("Error: ")[2]
-    assert "adience" not in output
+    assert "adience" not in output and "adaface" not in output
+    assert jobs(output)["train_verifier"] == 1
+    planned = jobs(snakemake(tmp_path, "-n", "results/figures/frequency_figure_5.pdf"))
+    assert "train_verifier" not in planned and planned["explain_verifier"] == 1
 
 
 def test_one_setting_runs_whatever_is_available(tmp_path):
@@ -124,7 +128,9 @@ def test_one_setting_runs_whatever_is_available(tmp_path):
     study = reduced_study() | {"detector": "Snakefile"}  # Else the poor result of random weights would fetch one.
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     snakemake(tmp_path, "--config", "missing=skip", env={"FACEAUDIT_CACHE": str(tmp_path / "cache")})
-    assert list(table(tmp_path / "results", "frequency_table_1")["Model"]) == ["adaface", "adaface"]
+    models = table(tmp_path / "results", "frequency_table_1").groupby("Source")["Model"].agg(set)
+    assert (models["this run"], models["published"]) == ({"adaface"}, set(published.FREQUENCY_TABLE_1))
+    assert table(tmp_path / "results", "disparity_table_14")["Male, published"].count() == 40
     assert "Put it at data/bupt." in (tmp_path / "results/report.html").read_text()
     assert not (tmp_path / "cache").exists()
 
@@ -144,6 +150,8 @@ def test_table_1_stands_beside_the_published_one(results):
     rows = table(results, "frequency_table_1").set_index(["Source", "Model"]).sort_index(level=0, sort_remaining=False)
     assert list(rows.loc["this run"].index) == list(published.FREQUENCY_TABLE_1)
     assert tuple(rows.loc["published", "without_african"]) == (80.25, 92.33, 94.88, 93.15, 90.15, 5.79, 3.86)
+    assert set(rows.index.get_level_values("Source")) == {"this run", "95% low", "95% high", "published"}
+    assert "another network" in (results / "tables/frequency_table_1.tex").read_text()
     ours = rows.loc["this run"]
     pd.testing.assert_series_equal(ours.iloc[:, :4].mean(axis=1), ours["Mean"], check_names=False)
     pd.testing.assert_series_equal(ours.iloc[:, :4].std(axis=1, ddof=0), ours["STD"], check_names=False)
@@ -152,7 +160,8 @@ def test_table_1_stands_beside_the_published_one(results):
 def test_the_shift_tables_hold_all_288_published_rows(results):
     shifts = pd.concat(table(results, f"disparity_table_{number}") for number in range(5, 15))
     assert len(shifts) == 288
-    assert shifts.notna().all(axis=None)
+    assert shifts.drop(columns=["Male ±", "Female ±"]).notna().all(axis=None)  # One face alone has no margin.
+    assert shifts["Male ±"].max() > 0
     assert (shifts["Male, published"] > shifts["Female, published"]).sum() == 153
     assert (shifts["Male, aligned"] >= 0).all()
 

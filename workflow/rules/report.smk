@@ -6,7 +6,7 @@ JOINED = {
     "training": {table: parts for table, parts in (("curves", CURVES), ("recipes", RECIPES)) if parts},
 }
 STORES = plan.stores()
-EXPLAINED = [audited for audited in VERIFIED[:1] if explained(*audited)]
+EXPLAINED = [audited for audited in VERIFIED if explained(*audited)]
 
 for name, parts in JOINED.items():
 
@@ -94,17 +94,14 @@ rule disparity_paper:
 
 
 rule claims:
-    """Test the papers' claims."""
+    """Test the papers' claims, and set the losses' effects beside the seeds'."""
     input:
-        verification=layout.measures("comparison", VERIFIED[:1]),
-        frequency=layout.measures("frequency", EXPLAINED),
-        band_tests=layout.measures("band_tests", EXPLAINED),
-        band_differences=layout.measures("band_differences", EXPLAINED),
-        metrics=layout.measures("metrics", CLASSIFIED),
-        comparison=layout.measures("comparison", CLASSIFIED),
-        shifts=layout.measures("shifts", CLASSIFIED),
+        **{f"verifier_{kind}": layout.measures(kind, VERIFIED) for kind in ("metrics", "comparison")},
+        **{f"verifier_{kind}": layout.measures(kind, EXPLAINED) for kind in ("frequency", "band_tests", "band_differences")},
+        **{f"classifier_{kind}": layout.measures(kind, CLASSIFIED) for kind in ("metrics", "comparison", "shifts")},
     output:
         **layout.tables(["claims"] if plan.study.papers or WEIGHTS else []),
+        **layout.tables(["seed_effects"] if CLASSIFIER_SET and CLASSIFIED else []),
     params:
         step=settings_of(tables.Claims),
         files=named_files(tables.Claims),
@@ -117,9 +114,47 @@ rule claims:
         COMMAND
 
 
+rule provenance:
+    """List the inputs, and how each model was run."""
+    input:
+        runs=model_runs(),
+        stamps=plan.used_stamps(),
+    output:
+        **layout.tables(["inputs", "runs"]),
+    params:
+        step=settings_of(records.Provenance),
+        files=named_files(records.Provenance),
+    log:
+        OUT / "logs/provenance.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND
+
+
+rule attribution_table:
+    """Average the integrated gradients of each class."""
+    input:
+        attributions=expand(OUT / "work/attributions/{model}.parquet", model=plan.attributed()),
+    output:
+        attribution_means=[OUT / "tables/attribution_means.parquet"] if plan.attributed() else [],
+    params:
+        step=settings_of(records.AttributionTable),
+        files=named_files(records.AttributionTable),
+    log:
+        OUT / "logs/attribution_table.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND
+
+
+OTHER_TABLES = ("data_tables", "frequency_paper", "disparity_paper", "claims", "provenance", "attribution_table")
 TABLES = [
     file
-    for name in (*(f"{name}_tables" for name in JOINED), "data_tables", "frequency_paper", "disparity_paper", "claims")
+    for name in (*(f"{name}_tables" for name in JOINED), *OTHER_TABLES)
     for file in getattr(rules, name).output
 ]
 
@@ -175,8 +210,6 @@ rule report:
     input:
         tables=[file for file in TABLES if file.endswith(".parquet")],
         figures=expand(OUT / "figures/{name}.png", name=FIGURES),
-        runs=model_runs(),
-        stamps=plan.used_stamps(),
     output:
         report=report(OUT / "report.html", category="Report", labels={"page": "Findings, figures and tables"}),
     params:

@@ -38,7 +38,7 @@ def init(folder: Path, study: str) -> Path:
 
 
 def read_study(file: Path) -> Study:
-    """Return the study in a file."""
+    """Return the study in a YAML file."""
     try:
         return parse_study(yaml.safe_load(file.read_bytes()), str(file))
     except yaml.YAMLError as error:
