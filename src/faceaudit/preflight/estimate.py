@@ -47,7 +47,7 @@ def estimate(plan: Plan, sizes: Mapping[str, Size], speeds: Mapping[str, Speed])
             inference += _passes(plan, task, network, speed, faces) / speed.inference
             space += speed.weight_bytes * len(network.members()) * bool(network.runs)
             if task == "verification":  # a face's embedding and its mirror image's, in float32
-                space += 8 * speed.width * sum(faces[name] for name in plan.audited[task])
+                space += 8 * speed.width * sum(faces[name] for name in _audited(plan, task, network))
 
     whole = len(speeds) == len(networks) and dict(plan.stores()).keys() <= sizes.keys()
     short = "" if whole else "; what was not checked above comes on top"
@@ -60,6 +60,10 @@ def estimate(plan: Plan, sizes: Mapping[str, Size], speeds: Mapping[str, Speed])
     cut = sum(store.stat().st_size for store in plan.layout.work.glob("crops/*/*.npy"))
     text = f"{space / 1e9:,.2f} GB of crops, weights and embeddings, with {free / 1e9:,.0f} GB free{short}"
     yield Finding("FAIL" if space - cut > free else "ok" if whole else "note", "disk", text)
+
+
+def _audited(plan: Plan, task: str, network: Network) -> list[str]:
+    return [dataset for dataset in plan.audited[task] if network.name in plan.networks_on(task, dataset)]
 
 
 def _trainings(plan: Plan, task: str, network: Network, speed: Speed, faces: Mapping[str, int]) -> list[float]:
@@ -82,7 +86,7 @@ def _passes(plan: Plan, task: str, network: Network, speed: Speed, faces: Mappin
     shared = trained and plan.classifier_training.architectures[network.name].frozen
     models, explained_models = (1, 1) if shared else (len(network.members()), len(network.members(1)))
     passes = 0.0
-    for dataset in plan.audited[task]:
+    for dataset in _audited(plan, task, network):
         split = task == "classification" and dataset == plan.training_set(task)
         count = faces[dataset] * (plan.classifier_training.split.fractions[2] if split else 1)
         passes += count * (2 if task == "verification" else models)
