@@ -96,6 +96,7 @@ def test_hours_and_disk_follow_from_sizes_and_speeds(monkeypatch):
     assert (disk.status, disk.text.split()[0]) == ("FAIL", f"{space / 1e9:.2f}")
     time, _ = estimate(plan_of(study), sizes, {"verification/baseline": speed})
     assert (time.status, "comes on top" in time.text) == ("note", True)
+    assert next(estimate(plan_of(study), {}, speeds)).text.startswith("unknown")
 
 
 def test_a_request_is_spelled_as_the_profile_has_it():

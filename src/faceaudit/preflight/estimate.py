@@ -53,7 +53,7 @@ def estimate(plan: Plan, sizes: Mapping[str, Size], speeds: Mapping[str, Speed])
     short = "" if whole else "; what was not checked above comes on top"
     longest = f" in {len(trainings)} jobs, the longest {_duration(max(trainings))}" if trainings else ""
     text = f"training {_duration(sum(trainings))}{longest}; inference {_duration(inference)}{short}"
-    yield Finding("ok" if whole else "note", "time", text)
+    yield Finding("ok" if whole else "note", "time", text if inference else "unknown until the data can be read")
 
     output = plan.layout.output.resolve()
     free = shutil.disk_usage(next(filter(Path.exists, (output, *output.parents)))).free
