@@ -45,6 +45,11 @@ def read_study(file: Path) -> Study:
         raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
+def study_arguments(file: Path) -> list[str]:
+    """Return the arguments with which Snakemake runs the packaged workflow on a study file."""
+    return ["--snakefile", str(PIPELINE / "Snakefile"), "--configfile", str(file.absolute())]
+
+
 def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None) -> bool:
     """Run a study in its own folder, and return whether every model got its verdicts.
 
@@ -53,8 +58,7 @@ def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None) -> 
     Args:
         lock: The descriptor with which the caller holds the output folder, if it does.
     """
-    study = read_study(file)
-    arguments = [*options, "--snakefile", str(PIPELINE / "Snakefile"), "--configfile", str(file.absolute())]
+    study, arguments = read_study(file), [*options, *study_arguments(file)]
     if not any(option.partition("=")[0] in ("--profile", "--workflow-profile") for option in options):
         arguments += ["--profile", str(PIPELINE / "profiles/local")]
     if options:
