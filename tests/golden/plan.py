@@ -13,7 +13,12 @@ from pathlib import Path
 from tests.workflow.running import CHECKOUT, checkout
 
 PLANS = Path(__file__).parent / "plans"
-STUDIES = {"papers": "config.yaml", "demo": "workflow/studies/demo.yaml", "open": "workflow/studies/open.yaml"}
+STUDIES = {
+    "papers": "config.yaml",
+    "demo": "workflow/studies/demo.yaml",
+    "open": "workflow/studies/open.yaml",
+    "replication": "workflow/studies/replication.yaml",
+}
 COSTLY = ("stamp", "download", "detector", "draw", "faces", "split", "crops", "train_", "embed", "explain_", "predict")
 COSTLY += ("attribute",)
 """How the names start of the rules that are costly, or whose rerun makes costly ones rerun."""

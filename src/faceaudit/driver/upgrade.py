@@ -96,4 +96,4 @@ def _translate(record: Record, own: dict[str, Record]) -> None:
     if name.startswith("train_"):  # A user's own detector has become a direct input.
         sources = (file for source in inputs & own.keys() for file in own[source].fields["input"])
         inputs |= {file for file in sources if file.endswith("work/inputs/detector.json")}
-    record.rewrite(step.as_json(code="1"), code=COMMAND, input=sorted(inputs))
+    record.rewrite(step.as_json(code="1"), code=COMMAND, input=sorted(inputs), software_stack_hash=None)
