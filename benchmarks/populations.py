@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from faceaudit.data.pairing import further_impostors, make_pairs
+from faceaudit.data.pairing import extra_impostor_pairs, make_pairs
 
 # Shares of a score's variance. With these, an interval that takes pairs as independent covers an FMR of 0.1 in about
 # three runs in ten at 50 people x 5 images.
@@ -50,7 +50,7 @@ def sparse_list(random: np.random.Generator, person: np.ndarray, group: np.ndarr
 def published_list(random: np.random.Generator, person: np.ndarray, group: np.ndarray) -> pd.DataFrame:
     """Return a sparse list, and the further impostors that `faceaudit verify` draws for a data set's own list."""
     listed = sparse_list(random, person, group)
-    further = further_impostors(listed, _faces(person), int(random.integers(2**31)))
+    further = extra_impostor_pairs(listed, _faces(person), int(random.integers(2**31)))
     return pd.concat([listed.assign(for_accuracy=True), further.assign(for_accuracy=False)], ignore_index=True)
 
 

@@ -1,4 +1,4 @@
-"""The failures that users see without a traceback."""
+"""Define the failures that users see without a traceback."""
 
 import re
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Ending every process of a run on Ctrl-C or SIGTERM."""
+"""End every process of a run on Ctrl-C or SIGTERM."""
 
 import atexit
 import logging

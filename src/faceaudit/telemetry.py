@@ -1,4 +1,4 @@
-"""Switching off the telemetry of other libraries. Imports none of them."""
+"""Switch off the telemetry of other libraries. Imports none of them."""
 
 import os
 import sys

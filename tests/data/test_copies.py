@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from faceaudit.data.copies import find_copies, note_copies, unsound_pairs
+from faceaudit.data.copies import find_copies, note_copies, pairs_to_leave_out
 from faceaudit.data.dataset import Notes
 
 
@@ -35,7 +35,7 @@ def test_the_sound_pairs_are_those_of_the_table_without_its_copies():
     faces, photos = table("aabbccad"), np.array([0, 1, 2, 3, 4, 5, 0, 2])
     pairs = pd.DataFrame(combinations(range(8), 2), columns=["a", "b"])
     copies, notes = find_copies(faces, photos, []), Notes()
-    unsound = np.sum(list(unsound_pairs(pairs, faces, copies).values()), axis=0)
+    unsound = np.sum(list(pairs_to_leave_out(pairs, faces, copies).values()), axis=0)
     assert unsound.max() == 1
     assert list(pairs[unsound == 0].itertuples(index=False)) == list(combinations(range(6), 2))
     note_copies(notes, faces, photos, copies)
@@ -45,12 +45,12 @@ def test_the_sound_pairs_are_those_of_the_table_without_its_copies():
 def test_a_list_keeps_a_pair_that_only_a_copy_has_and_loses_its_repeats():
     faces, photos = table("aaab"), np.array([0, 1, 0, 3])
     pairs = pd.DataFrame([(2, 3), (0, 1), (1, 0), (1, 1), (0, 2), (3, 0)], columns=["a", "b"])
-    _, itself, repeated = unsound_pairs(pairs, faces, find_copies(faces, photos, [])).values()
+    _, itself, repeated = pairs_to_leave_out(pairs, faces, find_copies(faces, photos, [])).values()
     assert (np.flatnonzero(itself).tolist(), np.flatnonzero(repeated).tolist()) == ([3, 4], [2, 5])
 
 
 def test_two_people_who_share_a_photo_are_no_impostors_of_each_other():
     faces, photos = table("aabbc"), np.array([0, 1, 0, 3, 4])
     pairs = pd.DataFrame([(1, 3), (1, 4), (3, 4)], columns=["a", "b"])
-    disputed, *_ = unsound_pairs(pairs, faces, find_copies(faces, photos, [])).values()
+    disputed, *_ = pairs_to_leave_out(pairs, faces, find_copies(faces, photos, [])).values()
     assert disputed.tolist() == [True, False, False]

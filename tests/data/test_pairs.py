@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from faceaudit.data import pairing
 from faceaudit.data.dataset import Dataset
-from faceaudit.data.pairing import further_impostors, make_pairs
+from faceaudit.data.pairing import extra_impostor_pairs, make_pairs
 from faceaudit.data.pairs import keep_faces, people_in_pairs, read_pairs, with_folds
 from faceaudit.errors import UserError
 from tests.miniatures import write
@@ -175,4 +175,4 @@ def test_many_faces_get_an_even_seeded_draw(monkeypatch):
 def test_further_impostors_are_new_and_among_the_listed_faces():
     faces = table_of([*"aabbcc", None])
     listed = pd.DataFrame({"a": [0, 2, 3], "b": [1, 0, 6], "genuine": [True, False, False]})
-    assert further_impostors(listed, faces, 0)[["a", "b"]].to_numpy().tolist() == [[0, 3], [1, 2], [1, 3]]
+    assert extra_impostor_pairs(listed, faces, 0)[["a", "b"]].to_numpy().tolist() == [[0, 3], [1, 2], [1, 3]]

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from faceaudit.data.dataset import LANDMARKS, encoded_images
 from faceaudit.data.faces import check_groups
 from faceaudit.data.readers import READERS, read_dataset
-from faceaudit.data.readers.layout import outside
-from faceaudit.data.splits import leak, split_faces
+from faceaudit.data.readers.layout import files_outside
+from faceaudit.data.splits import identity_leakage, split_faces
 from faceaudit.errors import UserError
 from tests import miniatures
 from tests.miniatures import ETHNICITIES, FAIRFACE_RACES, write
@@ -174,8 +174,8 @@ def test_the_search_stays_inside_the_data_set(tmp_path):
     (tmp_path / "calfw").mkdir()
     (tmp_path / "pairs.txt").rename(tmp_path / "calfw/pairs.txt")
     assert read("lfw", tmp_path / "lfw").pairs is None
-    assert outside("lfw", tmp_path / "lfw") == [tmp_path / "female_names.txt", tmp_path / "male_names.txt"]
-    assert outside("lfw", tmp_path) == []
+    assert files_outside("lfw", tmp_path / "lfw") == [tmp_path / "female_names.txt", tmp_path / "male_names.txt"]
+    assert files_outside("lfw", tmp_path) == []
 
 
 def test_rfw_forms_hold_the_same_pairs(tmp_path):
@@ -251,12 +251,12 @@ def test_bfw_as_its_release_unpacks(tmp_path, images):
     for path in (tmp_path, release, inner, inner / "asian_females"):
         dataset = read("bfw", path)
         assert (dataset.root, len(dataset.faces)) == (inner, 48)
-    assert release / "bfw-v0.1.5-datatable.csv" in outside("bfw", inner)
+    assert release / "bfw-v0.1.5-datatable.csv" in files_outside("bfw", inner)
 
 
 def test_a_users_own_folder_called_bfw_is_not_left(tmp_path):
     (tmp_path / "faces").mkdir()
-    assert outside("bfw", make("bfw", tmp_path / "bfw")) == []
+    assert files_outside("bfw", make("bfw", tmp_path / "bfw")) == []
 
 
 def test_bfw_folds_come_from_their_column(tmp_path):
@@ -285,7 +285,7 @@ def test_adience_second_edition_and_odd_labels(tmp_path):
         "faces listed with conflicting gender labels, left unlabelled": 1,
     }
     parts = split_faces(dataset.faces, unit="album", fractions=(0.8, 0.1, 0.1), stratify="gender", seed=0)
-    assert leak(dataset.faces, parts) == 0
+    assert identity_leakage(dataset.faces, parts) == 0
 
 
 def test_adience_coarsely_aligned_images(tmp_path):

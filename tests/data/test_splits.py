@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceaudit.data.splits import balanced_sample, leak, split_faces
+from faceaudit.data.splits import balanced_sample, identity_leakage, split_faces
 from faceaudit.errors import UserError
 
 
@@ -31,7 +31,7 @@ def test_each_group_is_divided_in_the_given_shares(unit, within):
     np.testing.assert_allclose(shares, [[0.8, 0.1, 0.1]] * 2, atol=within)
     assert (parts == split(faces, unit)).all()
     assert (parts != split(faces, unit, seed=1)).any()
-    assert leak(faces, parts) > 0.9 if unit == "image" else leak(faces, parts) == 0
+    assert identity_leakage(faces, parts) > 0.9 if unit == "image" else identity_leakage(faces, parts) == 0
 
 
 @settings(derandomize=True, deadline=None, max_examples=12, database=None)
@@ -47,12 +47,12 @@ def test_faces_of_unknown_people_are_split_singly():
     faces = pd.DataFrame({"identity": None, "gender": ["female", "male"] * 50})
     parts = split(faces, "identity", (0.7, 0, 0.3))
     assert pd.Series(parts).value_counts().to_dict() == {"train": 70, "test": 30}
-    assert np.isnan(leak(faces, parts))
+    assert np.isnan(identity_leakage(faces, parts))
 
 
 def test_leak():
     faces = pd.DataFrame({"identity": ["a", "b", None, "a", "b", "c", "c", None]})
-    assert leak(faces, np.array(["train", "validation", "train", *["test"] * 5])) == 0.25
+    assert identity_leakage(faces, np.array(["train", "validation", "train", *["test"] * 5])) == 0.25
 
 
 def test_too_few_units_and_unknown_units():

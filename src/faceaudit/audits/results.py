@@ -10,7 +10,7 @@ import pandas as pd
 
 from faceaudit import storage
 from faceaudit.audits.run import Run
-from faceaudit.data.copies import Copies, find_copies, note_copies, unsound_pairs
+from faceaudit.data.copies import Copies, find_copies, note_copies, pairs_to_leave_out
 from faceaudit.data.dataset import Notes
 from faceaudit.data.labels import class_numbers, columns_of
 from faceaudit.data.scores import read_scores
@@ -159,7 +159,7 @@ class Results:
         )
         published = storage.read_provenance(self.files["pairs"][0]).get("pairs") == "published"
         sound = np.ones(len(pairs), bool)
-        for reason, unsound in unsound_pairs(pairs, self._table, self._copies).items():
+        for reason, unsound in pairs_to_leave_out(pairs, self._table, self._copies).items():
             sound &= ~unsound
             a, b = (paths[pairs[side].to_numpy()[unsound]] for side in "ab")
             self.notes.add(f"{reason}, left out{' of all but accuracy' * published}", a + " with " + b)

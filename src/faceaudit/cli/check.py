@@ -15,7 +15,7 @@ from faceaudit.data.fetch.downloads import download
 from faceaudit.data.formats.names import column_name
 from faceaudit.data.identities import person_codes
 from faceaudit.data.images.detect import Detector
-from faceaudit.data.images.samples import Framing, framed_sample
+from faceaudit.data.images.samples import Framing, crops_by_framing
 from faceaudit.data.labels import class_numbers
 from faceaudit.data.readers import read_dataset
 from faceaudit.errors import UserError
@@ -82,7 +82,7 @@ def _crops(
             raise
         detector = None
         click.echo(f"Framings that need the detector are not tried. {error}", err=True)
-    return framed_sample(faces, dataset.root, given, preprocessing.size, preprocessing.resize, detector)
+    return crops_by_framing(faces, dataset.root, given, preprocessing.size, preprocessing.resize, detector)
 
 
 def _show(ranked: list[Trial], others: list[Trial], given: Framing, classes: list[str], faces: int) -> None:

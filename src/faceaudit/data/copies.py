@@ -77,7 +77,7 @@ def repeated_pairs(a: np.ndarray, b: np.ndarray, within: np.ndarray | None = Non
     return pd.Series(keys).duplicated().to_numpy() if (ordered[1:] == ordered[:-1]).any() else np.zeros(len(a), bool)
 
 
-def unsound_pairs(pairs: pd.DataFrame, faces: pd.DataFrame, copies: Copies) -> dict[str, np.ndarray]:
+def pairs_to_leave_out(pairs: pd.DataFrame, faces: pd.DataFrame, copies: Copies) -> dict[str, np.ndarray]:
     """Return a mask of the pairs to leave out for each reason. Each pair has one reason at most."""
     a, b = (copies.original.astype(np.int32)[pairs[side].to_numpy()] for side in "ab")
     disputed = (a < 0) | (b < 0)

@@ -30,7 +30,7 @@ def make_pairs(faces: pd.DataFrame, seed: int) -> pd.DataFrame:
     return pd.DataFrame({"a": a, "b": b, "genuine": same}, copy=False)
 
 
-def further_impostors(pairs: pd.DataFrame, faces: pd.DataFrame, seed: int) -> pd.DataFrame:
+def extra_impostor_pairs(pairs: pd.DataFrame, faces: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Return new impostor pairs among a list's faces if it has too few for error rates, and otherwise no rows."""
     a, b = pairs["a"].to_numpy(), pairs["b"].to_numpy()
     people = np.full(len(faces), -1, np.int32)

@@ -110,7 +110,7 @@ def _assign_units(sizes: np.ndarray, shares: np.ndarray, random: np.random.Gener
     return assigned
 
 
-def leak(faces: pd.DataFrame, split: np.ndarray) -> float:
+def identity_leakage(faces: pd.DataFrame, split: np.ndarray) -> float:
     """Return the share of identified test faces whose person is also in training, or NaN if none is identified."""
     people, split = person_codes(faces), np.asarray(split)
     tested = people[(split == "test") & (people >= 0)]

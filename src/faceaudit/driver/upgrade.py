@@ -11,7 +11,7 @@ from ast import literal_eval
 from dataclasses import replace
 from pathlib import Path
 
-from faceaudit.data.fetch.sources import cache_path, local
+from faceaudit.data.fetch.sources import cache_path, restore_cache_folder
 from faceaudit.driver.internals import Record, records
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.networks import INHERITED
@@ -90,7 +90,7 @@ def _has_photos(plan: Plan, dataset: str) -> bool:
 def _translate(record: Record, own: dict[str, Record]) -> None:
     # What the earlier default detector found stays, so it must not look as if another were asked for.
     text = re.sub(r"(?<=cache>/)yunet-\w+\.onnx", cache_path("yunet").name, literal_eval(record.fields["params"][0]))
-    name, settings = map(json.loads(local(text)).get, ("name", "settings"))
+    name, settings = map(json.loads(restore_cache_folder(text)).get, ("name", "settings"))
     step = STEPS[name].model_validate({"options": settings} if name == "draw" else settings)
     inputs = set(record.fields["input"])
     if name.startswith("train_"):  # A user's own detector has become a direct input.

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from faceaudit.data.fetch.sources import local
+from faceaudit.data.fetch.sources import restore_cache_folder
 from faceaudit.errors import EXPLAINED, UserError, shortage
 from faceaudit.locks import turn
 from faceaudit.plan.inputs import failure_note
@@ -22,7 +22,7 @@ logger = logging.getLogger("faceaudit")
 
 def execute(step: str, files: str, log: str, *, forked: bool = False) -> int:
     """Run one job, given its step and its files as JSON, and return its exit status."""
-    values = json.loads(local(step)) | json.loads(files)
+    values = json.loads(restore_cache_folder(step)) | json.loads(files)
     for side in ("inputs", "outputs"):
         values[side] = {name: list(map(Path, paths)) for name, paths in values[side].items()}
     values.pop("server")

@@ -1,4 +1,4 @@
-"""The tables of "Exploring Disparity-Accuracy Trade-offs", each with the published values beside this run's."""
+"""Make the tables of "Exploring Disparity-Accuracy Trade-offs", with the published values beside this run's."""
 
 from collections.abc import Iterable, Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""The values that the two papers print, under the names that config.yaml gives their models and data sets.
+"""List the values that the two papers print, under the names that config.yaml gives their models and data sets.
 
 Huber, Boutros and Damer, "Frequency Matters: Explaining Biases of Face Recognition in the Frequency Domain".
 Jaiswal et al., "Exploring Disparity-Accuracy Trade-offs in Face Recognition Systems".

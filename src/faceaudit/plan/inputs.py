@@ -13,7 +13,7 @@ from typing import Any
 
 from faceaudit.data.fetch.sources import SOURCES, cache_folder, cache_path
 from faceaudit.data.readers import read_dataset
-from faceaudit.data.readers.layout import PARTS, outside
+from faceaudit.data.readers.layout import PARTS, files_outside
 from faceaudit.errors import UserError
 from faceaudit.files import atomic, content_hash
 from faceaudit.plan.layout import Layout
@@ -115,7 +115,7 @@ class Input:
             yield from _external_data(path)
         if self.model and self.module:
             yield from _imported(*self.module) - {str(path)}
-        beyond = outside(self.reader, path) if self.reader in PARTS else []
+        beyond = files_outside(self.reader, path) if self.reader in PARTS else []
         for place in (path, *map(Path, map(os.path.relpath, beyond))):
             yield from (_walk(str(place), skip=self.layout.output.resolve()) if place.is_dir() else [str(place)])
 

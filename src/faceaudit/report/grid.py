@@ -1,4 +1,4 @@
-"""The results of a grid of classifiers, with one row for each architecture, loss and data set."""
+"""Summarise the results of a grid of classifiers, with one row for each architecture, loss and data set."""
 
 import numpy as np
 import pandas as pd

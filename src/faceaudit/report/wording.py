@@ -1,11 +1,11 @@
-"""Numbers and lists as a reader meets them."""
+"""Word numbers and lists for a reader."""
 
 from collections.abc import Sequence
 from math import floor, isnan, log10
 
 
 def percent(rate: float) -> str:
-    """A fraction in percent, with three digits for whichever of it and its complement is the error."""
+    """Return a fraction in percent, with three digits for whichever of it and its complement is the error."""
     if isnan(rate):
         return "\N{EN DASH}"
     small = 100 * min(abs(rate), abs(1 - rate))
@@ -32,5 +32,5 @@ def listed(names: Sequence[str], most: int = 6) -> str:
 
 
 def shortened(text: str, most: int = 28) -> str:
-    """A label that leaves room for the figure."""
+    """Return a label that leaves room for the figure."""
     return text if len(text) <= most else f"{text[: most // 2]}\N{HORIZONTAL ELLIPSIS}{text[1 - most // 2 :]}"

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from faceaudit.data.fetch.sources import portable
+from faceaudit.data.fetch.sources import hide_cache_folder
 from faceaudit.settings import Settings, canonical
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Step(Settings):
     def as_json(self, code: str | None = None) -> str:
         """Return the text that Snakemake watches. It is one value, since Snakemake compares parameters as a set."""
         step = {"name": self.name(), "code": code or self.code(), "settings": canonical(self)}
-        return portable(json.dumps(step, sort_keys=True, ensure_ascii=False))
+        return hide_cache_folder(json.dumps(step, sort_keys=True, ensure_ascii=False))
 
 
 @cache

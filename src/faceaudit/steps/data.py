@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from faceaudit import config
-from faceaudit.data.fetch.sources import cache_path, local, portable
+from faceaudit.data.fetch.sources import cache_path, hide_cache_folder, restore_cache_folder
 from faceaudit.data.images.framing import Crop, Resize
 from faceaudit.data.readers import READERS, read_dataset
 from faceaudit.errors import UserError
@@ -150,7 +150,7 @@ class Faces(Step):
         inside = dataset.root.is_relative_to(Path.cwd()) and not Path(self.path).is_absolute()
         root = dataset.root.relative_to(Path.cwd()) if inside else dataset.root
         job.facts |= {
-            "root": portable(f"{root}/"),
+            "root": hide_cache_folder(f"{root}/"),
             "aligned": aligned,
             "needs_detector": not (aligned or has_landmarks),
         }
@@ -162,7 +162,7 @@ class Faces(Step):
         import numpy as np
         import pandas as pd
 
-        from faceaudit.data.pairing import further_impostors, make_pairs
+        from faceaudit.data.pairing import extra_impostor_pairs, make_pairs
         from faceaudit.data.pairs import keep_faces, with_folds
 
         if dataset.pairs is not None and self.paired_only:
@@ -172,7 +172,7 @@ class Faces(Step):
         faces, notes = dataset.faces, {}
         pairs = with_folds(make_pairs(faces, self.seed) if dataset.pairs is None else dataset.pairs, faces, self.seed)
         pairs = pairs.assign(drawn=False)
-        if source == "published" and len(further := further_impostors(pairs, faces, self.seed)):
+        if source == "published" and len(further := extra_impostor_pairs(pairs, faces, self.seed)):
             pairs = pd.concat([pairs, further.assign(fold=pairs["fold"].iloc[0], drawn=True)], ignore_index=True)
             notes["impostor pairs drawn beyond the list, for all measures but accuracy"] = len(further)
         if source == "made" and len(pairs) < (possible := comb(int(faces["identity"].count()), 2)):
@@ -237,7 +237,7 @@ class Split(Step):
         import pandas as pd
 
         from faceaudit.data.labels import class_numbers
-        from faceaudit.data.splits import leak, split_faces
+        from faceaudit.data.splits import identity_leakage, split_faces
 
         faces = job.read("faces")
         labelled = class_numbers(faces, self.target, self.classes, f"data set '{self.dataset}'") >= 0
@@ -248,7 +248,7 @@ class Split(Step):
 
         tested, notes = int((parts == "test").sum()), []
         if tested and faces["identity"].notna().any():
-            share = leak(faces, parts[labelled])
+            share = identity_leakage(faces, parts[labelled])
             what = f"test faces whose person is also in training, after a split by {self.split.unit}"
             notes.append({"what": what, "count": round(share * tested), "examples": f"{share:.1%} of {tested}"})
         job.write("notes", pd.DataFrame(notes).assign(dataset=self.dataset))
@@ -273,7 +273,7 @@ class Crops(Step):
         from faceaudit.data.images.crops import write_crops
 
         facts = job.facts_of("faces")
-        root = Path(local(facts["root"]))
+        root = Path(restore_cache_folder(facts["root"]))
         crops = write_crops(
             job.read("faces"),
             root,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from faceaudit.data.fetch.sources import local
+from faceaudit.data.fetch.sources import restore_cache_folder
 from faceaudit.data.identities import person_codes
 from faceaudit.data.pairs import people_in_pairs
 from faceaudit.errors import Fault, UserError
@@ -72,7 +72,7 @@ class Diagnosis:
         """Return a fault if some usual set-up is clearly better on a sample."""
         from faceaudit.data.fetch.downloads import download
         from faceaudit.data.images.detect import Detector
-        from faceaudit.data.images.samples import Framing, framed_sample
+        from faceaudit.data.images.samples import Framing, crops_by_framing
         from faceaudit.models.diagnosis.trial import Trials
 
         job, index, preprocessing = self.job, self.index, self.model.preprocessing
@@ -87,11 +87,11 @@ class Diagnosis:
             logger.info("Framings that need the detector are not tried: %s", error)
         facts = job.facts_of("faces", index)
         framing = Framing(None if facts["aligned"] else preprocessing.crop)
-        faces, root = job.read("faces", index).iloc[judge.rows], Path(local(facts["root"]))
-        crops = framed_sample(faces, root, framing, preprocessing.size, preprocessing.resize, detector)
+        faces, root = job.read("faces", index).iloc[judge.rows], Path(restore_cache_folder(facts["root"]))
+        crops = crops_by_framing(faces, root, framing, preprocessing.size, preprocessing.resize, detector)
         crops[framing] = job.store(index)[judge.rows]
         trials = Trials(self.runner, preprocessing, crops, judge, self.device)
-        given, cures = trials.cure()
+        given, cures = trials.best_setups()
 
         found = f"On a sample of {len(faces)} faces the {judge.measure} is {given.result.error:.0%}"
         cured = cures and cures[0].result.error <= judge.poor

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from faceaudit.data.fetch.sources import local
+from faceaudit.data.fetch.sources import restore_cache_folder
 from faceaudit.files import link
 from faceaudit.models.spec import ModelSpec
 from faceaudit.plan.plan import Plan
@@ -97,7 +97,7 @@ class Training(NetworkStep):
         )
         if (version or "1") != self.code() or then != now:
             return False
-        return self.model_validate(json.loads(local(json.dumps(made["settings"])))) == self
+        return self.model_validate(json.loads(restore_cache_folder(json.dumps(made["settings"])))) == self
 
 
 def version_of(table: Path) -> str | None:

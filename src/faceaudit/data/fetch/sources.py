@@ -298,11 +298,11 @@ def cache_path(name: str) -> Path:
     return cache_folder() / f"{name}-{digest}{suffix}"
 
 
-def portable(text: str) -> str:
+def hide_cache_folder(text: str) -> str:
     """Return a path or JSON with a placeholder for the cache folder, so that results do not depend on its location."""
     return text.replace(f"{cache_folder()}/", _CACHE)
 
 
-def local(text: str) -> str:
-    """Return the text with the cache folder in place of the placeholder that `portable` wrote."""
+def restore_cache_folder(text: str) -> str:
+    """Return the text with the cache folder in place of the placeholder that `hide_cache_folder` wrote."""
     return text.replace(_CACHE, f"{cache_folder()}/")

@@ -34,7 +34,7 @@ class Framing(NamedTuple):
         return " ".join(words + ["a face table without the landmark columns"] * self.redetected)
 
 
-def framed_sample(
+def crops_by_framing(
     faces: pd.DataFrame, root: Path, given: Framing, size: int, resize: Resize, detector: Detector | None
 ) -> dict[Framing, np.ndarray]:
     """Return uint8 crops (faces, size, size, 3) in each framing that can be had, beginning with the given one.

@@ -54,7 +54,7 @@ PARTS = {
 }
 
 
-def outside(reader: str, path: Path) -> list[Path]:
+def files_outside(reader: str, path: Path) -> list[Path]:
     """Return the files and folders beyond `path` that a reader may use, where `path` lies inside a data set.
 
     A fingerprint of the data set must cover these too. Finding them lists only the folders above `path`.
@@ -84,7 +84,7 @@ class Folder(NamedTuple):
 
 
 class Layout:
-    """The folders below `path`, nearest first, and then what lies `outside` it.
+    """The folders below `path`, nearest first, and then what lies outside it.
 
     The search climbs only out of folders that belong to the reader's data set, and then enters only such
     folders, so it does not stray into a neighbouring one.
@@ -95,7 +95,7 @@ class Layout:
             raise UserError(f"{path} is an archive; unpack it, and give the folder")
         self.title, self.path = PARTS[reader].title, _folder_of(path)
         self.folders = list(_walk(self.path))
-        for other in outside(reader, self.path):
+        for other in files_outside(reader, self.path):
             self.folders += _walk(other) if other.is_dir() else [Folder(other.parent, [], [other.name])]
 
     def file(self, *patterns: str) -> Path | None:

@@ -105,7 +105,7 @@ class Trials:
         setups += [(trial.scaling, trial.framing) for trial in (*single[:_FINALISTS], *screened[:_FINALISTS])]
         return _ranked([self.run(*setup) for setup in dict.fromkeys(setups)])
 
-    def cure(self) -> tuple[Trial, list[Trial]]:
+    def best_setups(self) -> tuple[Trial, list[Trial]]:
         """Return the given set-up, and those that are clearly better with the fewest changes: usually one, or none."""
         given = self.run(self.scaling, self.framing, reorder=False)
         better = [trial for trial in self.finalists() if trial.result.clearly_beats(given.result)]
