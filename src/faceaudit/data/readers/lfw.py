@@ -15,7 +15,12 @@ from faceaudit.data.readers.labels import build_dataset, folder_names
 from faceaudit.data.readers.layout import Folder, Layout
 from faceaudit.errors import UserError
 
-_RACES = {"eastasian": "asian", "asianindian": "indian", "nativeamerican": "native american"}
+_RACES = {
+    "eastasian": "asian",
+    "asianindian": "indian",
+    "nativeamerican": "native american",
+    "pacificislander": "pacific islander",
+}
 
 
 def read(path: Path) -> Dataset:
