@@ -7,8 +7,9 @@ demo: .venv/installed
 	$(BIN)/snakemake --profile profiles/local --configfile workflow/studies/demo.yaml --quiet rules reason host
 	@echo results/demo/report.html
 
+# Three processes on two cores, since the Slurm tests mostly wait.
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check

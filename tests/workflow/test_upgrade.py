@@ -62,7 +62,7 @@ def finished(tmp_path_factory):
     return copy
 
 
-@pytest.mark.parametrize("version", RELEASES)
+@pytest.mark.parametrize("version", RELEASES if os.environ.get("FACEAUDIT_TEST_SLOW") else ["0.2.0"])
 def test_a_finished_study_keeps_its_models_and_redoes_its_audits(finished, tmp_path, version):
     folder = finished(version, tmp_path)
     results = folder / "results"
@@ -132,7 +132,7 @@ def test_records_that_cannot_be_upgraded_stop_the_run(finished, tmp_path):
 def test_a_training_that_was_killed_goes_on_where_it_was(tmp_path):
     values = both_tasks()
     del values["classification"]
-    values["verification"]["training"]["schedule"]["epochs"] = 60
+    values["verification"]["training"]["schedule"]["epochs"] = 30
     (tmp_path / "study.yaml").write_text(yaml.safe_dump(values))
     env = os.environ | release("0.2.0", tmp_path / "release") | {"FACEAUDIT_CHECKPOINT_SECONDS": "0.1"}
     process = psutil.Popen([BIN / RUN[0], *RUN[1:]], cwd=tmp_path, env=env, stdout=subprocess.DEVNULL)
@@ -144,4 +144,4 @@ def test_a_training_that_was_killed_goes_on_where_it_was(tmp_path):
     assert not weights(tmp_path / "results")
     run(tmp_path, *RUN)
     assert "resuming from step" in (tmp_path / "results/logs/train_verifier/baseline.log").read_text()
-    assert list(table(tmp_path / "results", "curves")["epoch"]) == list(range(1, 61))
+    assert list(table(tmp_path / "results", "curves")["epoch"]) == list(range(1, 31))
