@@ -56,7 +56,7 @@ classification:
     architectures:
       lbfc_b: &lbfc
         network: &small {model: lbfc, size: 64, crop: fairface, options: {width: 24}}
-        schedule: {optimizer: adamw, learning_rate: 0.001, epochs: 5, drops: [930]}
+        schedule: {optimizer: adamw, learning_rate: 0.001, epochs: 9, drops: [1390, 1860]}
         losses: &losses
           CE: {}
           T: {triplet: 1}
@@ -77,7 +77,7 @@ classification:
           mean: [123.675, 116.28, 103.53]
           std: [58.395, 57.12, 57.375]
         frozen: true
-        schedule: {optimizer: adamw, learning_rate: 0.002, epochs: 15}
+        schedule: {optimizer: adamw, learning_rate: 0.002, epochs: 15, drops: [1860, 2790]}
         losses:
           <<: *losses
           Cos: {cosface: 1}
