@@ -1,6 +1,7 @@
 """Run `python -m faceaudit.preflight STUDY SIZES GPUS` where the networks will run, and print JSON for each."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
@@ -24,9 +25,10 @@ def try_all(plan: Plan, sizes: dict[str, list[int]], gpus: int) -> Iterator[tupl
     except UserError as error:
         yield failure("the device", error), [], None
         return
-    torch.set_num_threads(plan.study.threads)
+    threads = min(plan.study.threads, len(os.sched_getaffinity(0)))  # as Snakemake cuts them
+    torch.set_num_threads(threads)
     card = torch.cuda.get_device_properties(device) if device.type == "cuda" else None
-    text = f"{card.name}, {card.total_memory / 1e9:.0f} GB" if card else f"the CPU, {plan.study.threads} thread(s)"
+    text = f"{card.name}, {card.total_memory / 1e9:.0f} GB" if card else f"the CPU, {threads} thread(s)"
     yield Finding("ok" if card or plan.study.device == "cpu" else "note", "the device", text), [], None
 
     absent = {item.file for item in plan.inputs.values() if not item.present}
