@@ -103,6 +103,11 @@ def read_provenance(path: Path) -> dict[str, Any]:
     return provenance
 
 
+def rows_of(table: pd.DataFrame, task: str, datasets: Sequence[str]) -> pd.DataFrame:
+    """Return a finished table's rows for one task on some data sets. A row without a task holds for every task."""
+    return table[(table["task"].fillna(task) == task) & table["dataset"].isin(datasets)]
+
+
 def empty(kind: str) -> pd.DataFrame:
     """Return a frame of a declared kind, without rows."""
     return conform(pd.DataFrame(), kind).to_pandas()

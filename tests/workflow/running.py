@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -61,6 +62,14 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def kill_all(process):
+    """Kill a run and all its jobs at once, as a power cut would, and wait for it."""
+    for victim in [process, *process.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            victim.kill()
+    process.wait()
 
 
 def require(available, reason):

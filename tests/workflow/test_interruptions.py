@@ -5,7 +5,6 @@ import os
 import random
 import subprocess
 import time
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -13,7 +12,7 @@ import yaml
 
 from faceaudit.driver.folder import MARKER
 from faceaudit.jobs import warm
-from tests.workflow.running import BIN, run, small_study, table
+from tests.workflow.running import BIN, kill_all, run, small_study, table
 
 KILLS = int(os.environ.get("FACEAUDIT_TEST_KILLS", "1"))
 
@@ -42,9 +41,7 @@ def test_a_killed_run_finishes_with_the_same_tables(unbroken, tmp_path, number):
     reference, seconds = unbroken
     process = start(tmp_path)
     time.sleep(seconds * 0.9 * (number + random.Random(number).uniform(0.3, 1)) / KILLS * (0.6 if KILLS == 1 else 1))
-    for victim in [process, *process.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            victim.kill()
+    kill_all(process)
     print(
         "killed" if process.wait() else "already over",
         "after",

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -11,7 +10,7 @@ import yaml
 
 from faceaudit.driver.folder import INCOMPLETE
 from faceaudit.report.wording import percent
-from tests.workflow.running import BIN, CHECKOUT, both_tasks, checkout, jobs, run, table, weights
+from tests.workflow.running import BIN, CHECKOUT, both_tasks, checkout, jobs, kill_all, run, table, weights
 from tests.workflow.slurm import wait_for
 
 TRAININGS = {"train_verifier", "train_classifiers"}
@@ -125,10 +124,7 @@ def test_weights_stay_through_a_failed_and_a_killed_replacement_and_return_with_
     env = os.environ | {"FACEAUDIT_CHECKPOINT_SECONDS": "0.1"}
     process = psutil.Popen([BIN / RUN[0], *RUN[1:]], cwd=folder, env=env, stdout=subprocess.DEVNULL)
     wait_for(lambda: any(results.glob("work/state/*/*/verifier.pt")), 120)
-    for victim in [process, *process.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            victim.kill()
-    process.wait()
+    kill_all(process)
     assert weights(results) == before
 
     edit_study(folder)

@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import tarfile
-from contextlib import suppress
 
 import pandas as pd
 import psutil
@@ -14,7 +13,7 @@ import yaml
 
 from faceaudit import storage
 from tests import checkpoints, miniatures
-from tests.workflow.running import BIN, CHECKOUT, both_tasks, jobs, run, table, weights
+from tests.workflow.running import BIN, CHECKOUT, both_tasks, jobs, kill_all, run, table, weights
 from tests.workflow.slurm import wait_for
 
 RELEASES = {"0.1.0": "f95fbfe", "0.2.0": "cd1a163"}
@@ -137,10 +136,7 @@ def test_a_training_that_was_killed_goes_on_where_it_was(tmp_path):
     env = os.environ | release("0.2.0", tmp_path / "release") | {"FACEAUDIT_CHECKPOINT_SECONDS": "0.1"}
     process = psutil.Popen([BIN / RUN[0], *RUN[1:]], cwd=tmp_path, env=env, stdout=subprocess.DEVNULL)
     wait_for(lambda: any(tmp_path.glob("results/work/state/*/*/verifier.pt")), 120)
-    for victim in [process, *process.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            victim.kill()
-    process.wait()
+    kill_all(process)
     assert not weights(tmp_path / "results")
     run(tmp_path, *RUN)
     assert "resuming from step" in (tmp_path / "results/logs/train_verifier/baseline.log").read_text()

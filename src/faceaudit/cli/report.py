@@ -82,4 +82,4 @@ def _rows(table: pd.DataFrame, name: str, parts: list[Path]) -> pd.DataFrame:
         return table
     places = [part.with_suffix("") if name == "groups" else part.parent for part in parts]
     task, datasets = places[0].parent.name, [place.name.partition("@")[0] for place in places]
-    return table[(table["task"].fillna(task) == task) & table["dataset"].isin(datasets)]
+    return storage.rows_of(table, task, datasets)

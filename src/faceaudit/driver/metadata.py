@@ -5,7 +5,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -99,6 +99,7 @@ def _release() -> list[Any]:
     return [version("faceaudit"), STEPS["train_verifier"].version, STEPS["train_classifiers"].version]
 
 
+@cache
 def _training_digest() -> str:
     """Return a digest of the training code that ignores comments, messages and the version of Python."""
     files = sorted(file for pattern in _TRAINING_CODE for file in PACKAGE.glob(pattern))

@@ -148,11 +148,7 @@ class Report(Step):
         sections = []
         methods: dict[str, str] = {}
         for task, dataset in self.sections:
-            own = {
-                name: table[(table["task"].fillna(task) == task) & (table["dataset"] == dataset)]
-                for name, table in tables.items()
-                if "task" in table
-            }
+            own = {name: storage.rows_of(table, task, [dataset]) for name, table in tables.items() if "task" in table}
             chosen, by = study.audits(task, dataset), study.groupings(task)[dataset]
             findings = [sentence for audit in chosen for sentence in audit.findings(own, study.statistics)]
             shown = [table for audit in chosen for table in audit.report_tables(own, by)]
