@@ -1,10 +1,9 @@
 """Define the study file: its keys, their defaults, and the checks that run before any job."""
 
-import os
 import re
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from faceaudit.audits.base import Audit
 from faceaudit.audits.classification import ClassificationAudit
@@ -12,13 +11,12 @@ from faceaudit.audits.frequency import FrequencyAudit
 from faceaudit.audits.verification import ScoresAudit, VerificationAudit
 from faceaudit.data.fetch.sources import SOURCES
 from faceaudit.data.formats.names import column_name
-from faceaudit.data.images.framing import Crop, Resize
+from faceaudit.data.groupings import checked_grouping, edges_of, without_edges
 from faceaudit.data.readers import READERS
-from faceaudit.errors import UserError
 from faceaudit.explain.bands import Bands
 from faceaudit.metrics.settings import Statistics
-from faceaudit.models.spec import Mean, Std
-from faceaudit.settings import Settings
+from faceaudit.models.entry import Model
+from faceaudit.settings import Place, Settings, parse
 from faceaudit.training.settings import LossWeights, Margin, Schedule, Search
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.+-]*"
@@ -32,19 +30,19 @@ def _name(text: str) -> str:
     return text
 
 
-def _columns(text: str) -> str:
-    return "+".join(column_name(part) for part in text.split("+"))
+def _distinct(by: tuple[str, ...]) -> tuple[str, ...]:
+    edges_of(by)
+    return tuple(dict.fromkeys(by))
 
 
-Place = Annotated[str, AfterValidator(os.path.expanduser)]
 Name = Annotated[str, AfterValidator(_name)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seeds = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
 Column = Annotated[str, AfterValidator(column_name)]
 By = Annotated[
-    tuple[Annotated[str, AfterValidator(_columns)], ...],
+    tuple[Annotated[str, AfterValidator(checked_grouping)], ...],
     Field(min_length=1),
-    AfterValidator(lambda by: tuple(dict.fromkeys(by))),
+    AfterValidator(_distinct),
 ]
 
 
@@ -57,12 +55,18 @@ class Sample(Settings):
 
 
 class DataSet(Settings):
-    """Where faces come from: a `path`, else a download of the open `source`, or drawn by the `synthetic` reader."""
+    """Where faces come from: a `path`, else a download of the open `source`, or drawn by the `synthetic` reader.
+
+    Attributes:
+        attributes: A table of people, whose columns join their faces.
+        people: A range of shares of its people, to which it is narrowed.
+    """
 
     reader: str = "table"
     path: Place | None = None
     source: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
+    attributes: Place | None = None
     pairs: Place | None = None
     aligned: bool | None = None
     people: tuple[Share, Share] | None = None
@@ -79,23 +83,6 @@ class DataSet(Settings):
         if self.people and self.people[0] >= self.people[1]:
             raise ValueError("'people' is a range of shares, such as [0, 0.7], so its second number must be the larger")
         return self
-
-
-class Model(Settings):
-    """A model as `--model` names it, with whatever preprocessing it does not bring itself."""
-
-    model: Place
-    weights: Place | None = None
-    color: Literal["rgb", "bgr"] | None = None
-    mean: Mean | None = None
-    std: Std | None = None
-    size: PositiveInt | None = None
-    crop: Crop | None = None
-    resize: Resize | None = None
-    options: dict[str, Any] = Field(default_factory=dict)
-    folder: Place = "."
-    revision: str | None = None
-    optional: bool = False
 
 
 class VerifierTraining(Settings):
@@ -174,11 +161,18 @@ class Classification(Settings):
 
 
 class ScoreFile(Settings):
-    """Scores that somebody else computed."""
+    """Scores that somebody else computed.
+
+    Attributes:
+        attributes: A table of people, whose columns join their pairs.
+        failed: The score that stands for a failed comparison.
+    """
 
     path: Place
     by: By
     distance: bool = False
+    attributes: Place | None = None
+    failed: float | None = None
 
 
 class Study(Settings):
@@ -189,6 +183,7 @@ class Study(Settings):
     papers: bool = False
     caveat: str | None = None
     show_faces: bool = False
+    show_paths: bool | None = None
     seed: NonNegativeInt = 0
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     threads: PositiveInt = 8
@@ -236,6 +231,13 @@ class Study(Settings):
 
     def groupings(self, task: str) -> dict[str, tuple[str, ...]]:
         """Return the data sets or score files of a task, each with its `by` columns."""
+        return {name: tuple(dict.fromkeys(map(without_edges, by))) for name, by in self._by(task).items()}
+
+    def edges(self, task: str, dataset: str) -> dict[str, tuple[float, ...]] | None:
+        """Return the columns of a data set or score file that are to be cut into bands, with their edges."""
+        return edges_of(self._by(task)[dataset]) or None
+
+    def _by(self, task: str) -> dict[str, tuple[str, ...]]:
         if task == "scores":
             return {name: file.by for name, file in self.scores.items()}
         return section.datasets if (section := getattr(self, task)) else {}
@@ -278,11 +280,4 @@ def _require(name: str, known: Any, kind: str) -> None:
 
 def parse_study(values: dict[str, Any], source: str) -> Study:
     """Validate the contents of a study file, reporting every fault with its key."""
-    try:
-        return Study.model_validate(values)
-    except ValidationError as error:
-        faults = [
-            ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, "))))
-            for fault in error.errors()
-        ]
-        raise UserError("\n".join(f"{source}: {fault}" for fault in faults)) from None
+    return parse(Study, values, source)

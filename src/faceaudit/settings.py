@@ -1,9 +1,15 @@
 """Define the base of every section of a study file, and of every step."""
 
+import os
 from difflib import get_close_matches
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+
+from faceaudit.errors import UserError
+
+Place = Annotated[str, AfterValidator(os.path.expanduser)]
+AnySettings = TypeVar("AnySettings", bound="Settings")
 
 
 class Settings(BaseModel):
@@ -20,6 +26,18 @@ class Settings(BaseModel):
                 cure = f"did you mean '{near[0]}'?" if near else f"the keys are {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key '{key}'; {cure}")
         return values
+
+
+def parse(kind: type[AnySettings], values: Any, source: str) -> AnySettings:
+    """Return validated settings, or raise a UserError that gives every fault with its key."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        faults = [
+            ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, "))))
+            for fault in error.errors()
+        ]
+        raise UserError("\n".join(f"{source}: {fault}" for fault in faults)) from None
 
 
 def canonical(value: Any) -> Any:

@@ -5,7 +5,7 @@ from faceaudit.config import AUDITS, NAME, TASK_AUDITS
 from faceaudit.driver.hooks import Driver
 from faceaudit.driver.upgrade import COMMAND
 from faceaudit.papers import products as papers
-from faceaudit.steps import classification, data, measures, records, tables, verification
+from faceaudit.steps import classification, crops, data, measures, records, tables, verification
 from faceaudit.steps import report as pages
 
 driver = Driver(config, workflow)
@@ -123,7 +123,7 @@ def stored_results(audit):
         task, dataset = wildcards.task, wildcards.dataset.partition("@")[0]
         networks = plan.networks_on(task, wildcards.dataset)
         if task == "scores":
-            return {"raw": stamps(f"scores-{dataset}")}
+            return {"raw": stamps(f"scores-{dataset}", f"people-{dataset}")}
         pairs = task == "verification"
         folders = {"outputs": "scores" if pairs else "predictions", "embeddings": "embeddings", "importance": f"importance/{task}"}
         return {

@@ -49,7 +49,7 @@ rule faces:
     """Read a data set as distributed."""
     input:
         raw=lambda wildcards: plan.raw(wildcards.dataset),
-        pairs=lambda wildcards: stamps(f"pairs-{wildcards.dataset}"),
+        pairs=lambda wildcards: stamps(f"pairs-{wildcards.dataset}", f"people-{wildcards.dataset}"),
     output:
         faces=OUT / "work/faces/{dataset}.parquet",
         pairs=OUT / "work/pairs/{dataset}.parquet",
@@ -132,8 +132,8 @@ rule crops:
         store=OUT / "work/crops/{dataset}/{crop}.npy",
         crops=OUT / "work/crops/{dataset}/{crop}.parquet",
     params:
-        step=settings_of(data.Crops),
-        files=named_files(data.Crops),
+        step=settings_of(crops.Crops),
+        files=named_files(crops.Crops),
     log:
         OUT / "logs/crops/{dataset}/{crop}.log",
     threads: plan.study.threads

@@ -19,7 +19,7 @@ class ClassificationAudit(Audit):
 
     name = "classification"
     version = 2
-    tables = own_kinds("metrics", "comparison", "shifts", "setup", "notes")
+    tables = own_kinds("metrics", "comparison", "resamples", "shifts", "setup", "notes")
 
     def measure(self, results: Results) -> Tables:
         from faceaudit.metrics.classification import audit_classification

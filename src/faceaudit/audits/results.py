@@ -12,6 +12,7 @@ from faceaudit import storage
 from faceaudit.audits.run import Run
 from faceaudit.data.copies import Copies, find_copies, note_copies, pairs_to_leave_out
 from faceaudit.data.dataset import Notes
+from faceaudit.data.digests import digest_of_faces, digest_of_pairs
 from faceaudit.data.labels import class_numbers, columns_of
 from faceaudit.data.scores import read_scores
 from faceaudit.errors import Fault
@@ -109,6 +110,17 @@ class Results:
                 results[key][1][place[numbers]] = values
         return results
 
+    def cases(self, run: Run) -> str:
+        """Return a digest of the pairs or faces and their labels, by which audits of the same cases know each other."""
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
+        labels = self._table[[self.target] if self.target else []]
+        faces = self._attributes.assign(**labels, path=self._table["path"].str.rpartition("/")[2])
+        pairs = storage.read(self.files["pairs"][0]) if self.files["pairs"] else None
+        return digest_of_faces(faces, pairs)
+
     def fault(self, run: Run) -> Fault | None:
         """Return what the job that ran a model found to be broken in its set-up."""
         fault = self.files and storage.read_provenance(self.files["outputs"][run.network]).get("fault")
@@ -189,6 +201,9 @@ class ScoreResults(Results):
 
     def pairs(self, run: Run) -> pd.DataFrame:
         return self._models[run]
+
+    def cases(self, run: Run) -> str:
+        return digest_of_pairs(self._models[run], columns_of(self.by))
 
 
 def _lacks_identities(frame: pd.DataFrame) -> bool:

@@ -9,12 +9,14 @@ class Run(Settings):
     Attributes:
         network: The number of its network, whose files it shares with the other losses and seeds.
         twin: Whether it was trained only to measure the shift between seeds.
+        threshold: Its own threshold, if it has one.
     """
 
     model: str
     seed: int | None = None
     network: int = 0
     twin: bool = False
+    threshold: float | None = None
 
     @property
     def key(self) -> str:

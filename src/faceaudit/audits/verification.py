@@ -16,7 +16,7 @@ class VerificationAudit(Audit):
     """Error rates, their intervals and verdicts, for all verifiers on one data set."""
 
     name = "verification"
-    tables = own_kinds("metrics", "comparison", "det", "cross_group", "even_model", "setup", "notes")
+    tables = own_kinds("metrics", "comparison", "resamples", "det", "cross_group", "even_model", "setup", "notes")
 
     def measure(self, results: Results) -> Tables:
         from faceaudit.metrics.verification import audit_verification
@@ -27,6 +27,7 @@ class VerificationAudit(Audit):
             results.statistics,
             faces={run.key: faces for run in results.runs if (faces := results.faces(run)) is not None},
             faults={run.key: results.fault(run) for run in results.runs},
+            thresholds={run.key: run.threshold for run in results.runs},
         )
         return tables | {"notes": results.notes.table()}
 

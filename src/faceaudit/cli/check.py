@@ -8,8 +8,8 @@ import click
 import numpy as np
 import pandas as pd
 
-from faceaudit.cli.audits import faces_entry, model_entry, target
-from faceaudit.config import Model
+from faceaudit.cli.audits import faces_entry
+from faceaudit.cli.models import model_entries
 from faceaudit.data.dataset import Dataset
 from faceaudit.data.fetch.downloads import download
 from faceaudit.data.formats.names import column_name
@@ -24,19 +24,20 @@ from faceaudit.models.diagnosis.judges import ClassJudge, Judge, PairJudge
 from faceaudit.models.diagnosis.shapes import shape_fault
 from faceaudit.models.diagnosis.trial import ALMOST_AS_GOOD, USUAL_SCALINGS, Trial, Trials
 from faceaudit.models.ensemble import Ensemble
+from faceaudit.models.entry import Model, model_spec
 from faceaudit.models.inference.runtime import choose_device, prepare
 from faceaudit.models.load import load_model
 from faceaudit.models.spec import Preprocessing
-from faceaudit.plan.plan import model_spec
 
 
 def check_model(options: dict[str, Any]) -> None:
     """Print how the model does with each usual scaling, and in each framing with the best of them."""
     if (options["target"] is None) != (options["classes"] is None):
         raise UserError("a classifier needs both --target and --classes")
-    entry, model = faces_entry(options["faces"])[1], Model(**model_entry(options)[1], color="rgb", mean=0, std=1)  # type: ignore[arg-type]
-    dataset, device = read_dataset(entry["reader"], Path(entry["path"])), choose_device(options["device"])
-    classes = target(options)["classes"] if options["target"] else []
+    [own] = model_entries(options | {"model": [options["model"]]}).values()
+    entry, model = faces_entry(options["faces"])[1], Model.model_validate(own | {"color": "rgb", "mean": 0, "std": 1})
+    dataset, device = read_dataset(entry["reader"], Path(entry["path"])), choose_device(options["device"] or "auto")
+    classes = options["classes"] or []
     judge = _judge(dataset.faces, classes, options)
 
     sys.path.insert(0, model.folder)

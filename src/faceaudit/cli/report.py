@@ -10,9 +10,10 @@ import pandas as pd
 
 from faceaudit import storage
 from faceaudit.cli.workflow import read_study
-from faceaudit.config import Model, Study
+from faceaudit.config import Study
 from faceaudit.driver.folder import INCOMPLETE, MARKER, lock
 from faceaudit.errors import UserError
+from faceaudit.models.entry import Model
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.records import basis
 from faceaudit.steps.report import Figure, Report, planned_figures

@@ -10,7 +10,8 @@ from faceaudit.errors import UserError
 from faceaudit.files import content_hash
 from faceaudit.plan.inputs import FAILED
 from faceaudit.plan.plan import Plan
-from faceaudit.steps.data import Crops, Faces, Groups
+from faceaudit.steps.crops import Crops
+from faceaudit.steps.data import Faces, Groups
 from faceaudit.steps.measures import Measure
 from faceaudit.steps.networks import version_of
 

@@ -20,6 +20,14 @@ class Metric(NamedTuple):
     error: str | None = None
 
 
+def with_failures(metric: str) -> str:
+    """Return the metric on which another is judged, in which failures count as errors.
+
+    A failed comparison is never a false match, so counting failures would lower the FMR of the group that suffers them.
+    """
+    return f"{metric}_with_failures" if metric in ("fnmr", "accuracy") else metric
+
+
 METRICS = {
     "fmr": Metric("False matches", "group", error="false match rate"),
     "fnmr": Metric("False non-matches", "group", error="false non-match rate"),

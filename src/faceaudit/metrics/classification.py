@@ -14,7 +14,6 @@ from faceaudit.metrics.findings import (
     Finding,
     Findings,
     Key,
-    comparison_table,
     face_shares,
     keyed_accuracies,
     keyed_by_group,
@@ -36,6 +35,7 @@ from faceaudit.metrics.frames import (
     refuse_rows,
 )
 from faceaudit.metrics.settings import DEFAULTS, Statistics
+from faceaudit.metrics.uncertainty.comparisons import comparison_table, resamples_table
 from faceaudit.metrics.uncertainty.resampling import People, Sample
 
 _JUDGED = {"accuracy": "faces"}
@@ -94,8 +94,8 @@ def audit_classification(
 
     Returns:
         `metrics`, as from `classification_metrics`, and `comparison`: `reference`, `by`, `group`, `metric`,
-        `operating_point`, `difference` (the model minus its reference), `low`, `high`; and `setup`, with the `problem`
-        and `cure` of each model whose set-up is broken. All begin with `model`.
+        `operating_point`, `difference` (the model minus its reference), `low`, `high`, `verdict`; `resamples`; and
+        `setup`, with the `problem` and `cure` of each model whose set-up is broken. All begin with `model`.
     """
     check_models(models)
     if references is None:
@@ -109,6 +109,7 @@ def audit_classification(
     return {
         "metrics": metrics_table(findings),
         "comparison": comparison_table(findings, references),
+        "resamples": resamples_table(findings),
         "setup": setup_table(broken, statistics),
     }
 

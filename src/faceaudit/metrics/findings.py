@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.metrics.frames import ALL, Grouping, flags
-from faceaudit.metrics.uncertainty.rates import Rate, difference_interval
+from faceaudit.metrics.uncertainty.rates import Rate
 from faceaudit.metrics.uncertainty.resampling import Mean, People, Sample
 from faceaudit.schemas import SCHEMAS
 
-_DTYPES = {"text": "str", "real": "float64", "int": "int64", "bool": "bool"}
-_ADDED_BY_JOBS = ("seed", "dataset", "task", "independent")
+_DTYPES = {"text": "str", "real": "float64", "int": "int64", "bool": "bool", "vector": "object"}
+_ADDED_BY_JOBS = ("seed", "dataset", "task", "independent", "cases")
 
 
 class Key(NamedTuple):
@@ -162,20 +162,3 @@ def metrics_table(models: Mapping[str, Findings]) -> pd.DataFrame:
         for verdict, *ratio in [found.verdict]
     )
     return typed_table(rows, "metrics", errors="Int64", total="Int64", differs="boolean")
-
-
-def comparison_table(models: Mapping[str, Findings], references: Mapping[str, str]) -> pd.DataFrame:
-    """Return each model's findings minus its reference's, on the same resamples, wherever both have a value."""
-    rows = []
-    for model, reference in references.items():
-        for key, ours in models[model].items() if model != reference else ():
-            theirs = models[reference].get(key, Finding())
-            difference = ours.value - theirs.value
-            if ours.rate and theirs.rate:
-                low, high = difference_interval(ours.rate, theirs.rate)
-            elif ours.draws is not None and theirs.draws is not None:
-                low, high = np.quantile(ours.draws - theirs.draws, [0.025, 0.975])
-            else:
-                continue
-            rows.append((str(model), str(reference), *key, difference, min(low, difference), max(high, difference)))
-    return typed_table(rows, "comparison")

@@ -6,9 +6,10 @@ import pandas as pd
 
 from faceaudit.errors import Fault
 from faceaudit.metrics.faults import setup_table
-from faceaudit.metrics.findings import Findings, comparison_table, metrics_table, typed_table
+from faceaudit.metrics.findings import Findings, metrics_table, typed_table
 from faceaudit.metrics.frames import check_models
 from faceaudit.metrics.settings import DEFAULTS, Statistics
+from faceaudit.metrics.uncertainty.comparisons import comparison_table, resamples_table
 from faceaudit.metrics.verifier import VerifierAudit
 
 
@@ -67,6 +68,7 @@ def audit_verification(
     *,
     faces: Mapping[str, pd.DataFrame] | None = None,
     faults: Mapping[str, Fault | None] | None = None,
+    thresholds: Mapping[str, float | None] | None = None,
 ) -> dict[str, pd.DataFrame]:
     """Measure several verification models, and compare each with the first on the same resamples.
 
@@ -75,6 +77,7 @@ def audit_verification(
             or through the order of the rows where there are no identities.
         faces: Each model's faces, for `failure_to_detect`.
         faults: What is already known to be broken in a model's set-up.
+        thresholds: The models' own thresholds, which go before the operating point of `statistics`.
 
     Returns:
         Tables that begin with a `model` column:
@@ -86,7 +89,8 @@ def audit_verification(
         - `even_model`: `by`, `metric` (`std`, `ser`), `median`, `high` (the 95th percentile), `note`; what a model
           with the same error in every group would show at this sample size.
         - `comparison`: `reference`, `by`, `group`, `metric`, `operating_point`, `difference` (the model minus the
-          reference), `low`, `high`.
+          reference), `low`, `high`, and for the judged rates a `verdict`: better, worse or undecided.
+        - `resamples`: the judged rates as `faceaudit gate` compares them with another audit's.
         - `setup`: `problem`, `cure`, `judged`; a row for each model whose set-up is broken.
     """
     check_models(models)
@@ -94,7 +98,9 @@ def audit_verification(
     det, cross_group, even_model, broken = [], [], [], dict(faults or {})
     fmr = None  # Where it is chosen from the counts, the first model's serves all.
     for model, pairs in models.items():
-        audit = VerifierAudit(pairs, (faces or {}).get(model), by, statistics, fmr, broken.get(model), extras=True)
+        threshold = (thresholds or {}).get(model)
+        own = statistics if threshold is None else statistics.model_copy(update={"threshold": threshold})
+        audit = VerifierAudit(pairs, (faces or {}).get(model), by, own, fmr, broken.get(model), extras=True)
         findings[model], broken[model], fmr = audit.findings, audit.fault, audit.fmr
         det += [(str(model), *row) for row in audit.det]
         cross_group += [(str(model), *row) for row in audit.cross_group]
@@ -106,5 +112,6 @@ def audit_verification(
         "cross_group": typed_table(cross_group, "cross_group", errors="Int64", total="Int64"),
         "even_model": typed_table(even_model, "even_model"),
         "comparison": comparison_table(findings, dict.fromkeys(models, next(iter(models)))),
+        "resamples": resamples_table(findings),
         "setup": setup_table(broken, statistics),
     }

@@ -32,6 +32,11 @@ class Preprocessing(Settings):
     crop: Crop = "arcface"
     resize: Resize = "bilinear"
 
+    @property
+    def store(self) -> str:
+        """The name of the crop store that serves it."""
+        return f"{self.crop}_{self.size}_{self.resize}"
+
 
 class ModelSpec(Settings):
     """The specification from which a model is loaded.

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from faceaudit.audits.base import Figure
-from faceaudit.config import DataSet, Model, Sample
+from faceaudit.config import DataSet, Sample
+from faceaudit.models.entry import Model, model_spec
 from faceaudit.papers import published
-from faceaudit.plan.plan import Network, Plan, model_spec
+from faceaudit.plan.plan import Network, Plan
 from faceaudit.training.settings import Margin
 
 _FAMILIES = {"lbfc": "LBFC", "vit_face": "ViT-Face", "instructblip": "InstructBLIP"}

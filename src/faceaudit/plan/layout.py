@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from faceaudit.schemas import SCHEMAS
+
 
 class Layout:
     """Paths under a study's output folder."""
@@ -34,6 +36,9 @@ class Layout:
         return [self.measure(table, task, dataset) for task, dataset in audited]
 
     def tables(self, names: Iterable[str], *more_formats: str) -> dict[str, list[str]]:
-        """Return the files of some finished tables, by name."""
-        formats = ("parquet", "csv", *more_formats)
-        return {name: [str(self.output / f"tables/{name}.{suffix}") for suffix in formats] for name in names}
+        """Return the files of some finished tables, by name. One that holds vectors has only Parquet."""
+        formats = {name: [] if ":vector" in SCHEMAS.get(name, "") else ["csv", *more_formats] for name in names}
+        return {
+            name: [str(self.output / f"tables/{name}.{suffix}") for suffix in ("parquet", *others)]
+            for name, others in formats.items()
+        }

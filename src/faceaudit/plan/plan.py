@@ -6,27 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from faceaudit.config import ClassifierTraining, DataSet, Model, Study, VerifierTraining
+from faceaudit.config import ClassifierTraining, DataSet, ScoreFile, Study, VerifierTraining
 from faceaudit.data.fetch.sources import SOURCES
 from faceaudit.errors import UserError
-from faceaudit.models.catalogue import CATALOGUE, resolve
+from faceaudit.models.catalogue import CATALOGUE
+from faceaudit.models.entry import Model, model_spec
 from faceaudit.models.spec import ModelSpec
 from faceaudit.plan.inputs import Input
 from faceaudit.plan.layout import Layout
-
-_PREPROCESSING = {"color", "mean", "std", "size", "crop", "resize"}
 
 
 def slug(text: str) -> str:
     """Return a user's word as part of a file name. Two words that differ in more than case stay different."""
     plain = text.lower().replace(" ", "_")
     return re.sub(r"[^a-z0-9_+-]", lambda match: f"-{ord(match[0]):x}-", plain)
-
-
-def model_spec(model: Model, weights: str | None = None) -> ModelSpec:
-    """Return the specification that a study's entry for a model stands for."""
-    given = model.model_dump(include=_PREPROCESSING)
-    return resolve(model.model, weights=weights or model.weights, options=model.options, **given)
 
 
 @dataclass(frozen=True)
@@ -49,8 +42,7 @@ class Network:
     @property
     def crop(self) -> str:
         """The name of its crop store."""
-        preprocessing = self.spec.preprocessing
-        return f"{preprocessing.crop}_{preprocessing.size}_{preprocessing.resize}"
+        return self.spec.preprocessing.store
 
     def members(self, seeds: int | None = None) -> list[tuple[str, int | None]]:
         """Return the name and seed of each of its models, for all seeds or the first so many."""
@@ -87,9 +79,11 @@ class Plan:
             if networks
         }
         self.audited["scores"] = {
-            name: entry.by
+            name: study.groupings("scores")[name]
             for name, entry in study.scores.items()
-            if self._add(Input(f"scores-{name}", f"score file '{name}'", entry.path, self.layout))
+            if self._add(
+                Input(f"scores-{name}", f"score file '{name}'", entry.path, self.layout), *self._people(name, entry)
+            )
         }
         if study.detector:
             self.inputs["detector"] = Input("detector", "the face detector", study.detector, self.layout, model=True)
@@ -183,7 +177,11 @@ class Plan:
 
     def used_stamps(self) -> list[str]:
         """Return the files that stand for the inputs which some audit or training uses."""
-        unused = {f"{kind}-{name}" for name in self.datasets.keys() - dict(self.stores()) for kind in ("data", "pairs")}
+        unused = {
+            f"{kind}-{name}"
+            for name in self.datasets.keys() - dict(self.stores())
+            for kind in ("data", "pairs", "people")
+        }
         return sorted({item.file for name, item in self.inputs.items() if name not in unused})
 
     def attributed(self) -> dict[str, str]:
@@ -231,7 +229,11 @@ class Plan:
             inputs.append(
                 Input(f"pairs-{name}", f"the pairs of '{name}'", entry.pairs, self.layout, None, entry.optional)
             )
-        return self._add(*inputs)
+        return self._add(*inputs, *self._people(name, entry))
+
+    def _people(self, name: str, entry: DataSet | ScoreFile) -> list[Input]:
+        table = Input(f"people-{name}", f"the people of '{name}'", entry.attributes, self.layout)
+        return [table] if entry.attributes else []
 
     def _network(
         self, task: str, name: str, entry: Model, runs: dict[int, tuple[str, ...]], twin: int | None = None

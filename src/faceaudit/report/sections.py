@@ -50,7 +50,7 @@ class Table:
             found.details.append(f"{row.errors:,.0f} {'wrong ' * bool(right)}of {row.total:,.0f}")
         if pd.notna(getattr(row, "verdict", None)):
             found.verdict = row.verdict
-            if pd.notna(row.ratio) or row.ratio_low > 0:
+            if hasattr(row, "ratio") and (pd.notna(row.ratio) or row.ratio_low > 0):
                 ratio = times(row.ratio, row.ratio_low, row.ratio_high, row.reference_group)
                 found.details.append(f"errs {ratio}" if right else ratio)
         if pd.notna(getattr(row, "note", None)):

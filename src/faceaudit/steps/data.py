@@ -1,17 +1,15 @@
-"""Get from a data set as distributed to its face table, pairs, groups, split and crops."""
+"""Get from a data set as distributed to its face table, pairs, groups and split."""
 
 from __future__ import annotations
 
 import json
-import logging
 from dataclasses import replace
 from math import comb
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from faceaudit import config
-from faceaudit.data.fetch.sources import cache_path, hide_cache_folder, restore_cache_folder
-from faceaudit.data.images.framing import Crop, Resize
+from faceaudit.data.fetch.sources import cache_path, hide_cache_folder
 from faceaudit.data.readers import READERS, read_dataset
 from faceaudit.errors import UserError
 from faceaudit.plan.plan import Plan
@@ -22,8 +20,6 @@ if TYPE_CHECKING:
 
     from faceaudit.data.dataset import Dataset
     from faceaudit.steps.job import Job
-
-logger = logging.getLogger(__name__)
 
 
 class Download(Step):
@@ -252,47 +248,3 @@ class Split(Step):
             what = f"test faces whose person is also in training, after a split by {self.split.unit}"
             notes.append({"what": what, "count": round(share * tested), "examples": f"{share:.1%} of {tested}"})
         job.write("notes", pd.DataFrame(notes).assign(dataset=self.dataset))
-
-
-class Crops(Step):
-    """Align a data set's faces into a crop store."""
-
-    crop: Crop
-    size: int
-    resize: Resize
-    detector: str | None = None
-
-    @classmethod
-    def of(cls, plan: Plan, dataset: str, crop: str) -> Self:
-        detector = (plan.study.detector or str(cache_path("yunet"))) if plan.may_detect(dataset) else None
-        return cls.model_validate(
-            dict(zip(("crop", "size", "resize"), crop.split("_"), strict=True), detector=detector)
-        )
-
-    def run(self, job: Job) -> None:
-        from faceaudit.data.images.crops import write_crops
-
-        facts = job.facts_of("faces")
-        root = Path(restore_cache_folder(facts["root"]))
-        crops = write_crops(
-            job.read("faces"),
-            root,
-            job.output("store"),
-            crop=self.crop,
-            size=self.size,
-            resize=self.resize,
-            aligned=facts["aligned"],
-            detector=lambda: Path(self.detector or ""),
-            threads=job.threads,
-        )
-        failed = int((crops["status"] != "ok").sum())
-        if failed == len(crops):
-            raise UserError(
-                f"No image under {root} gives a face (the first: {crops['reason'].iloc[0]}). "
-                "If they are finished crops, use --aligned."
-            )
-        if failed:
-            logger.warning(
-                "%d of %d images are unreadable or show no face; tables/failures.csv lists them", failed, len(crops)
-            )
-        job.write("crops", crops)

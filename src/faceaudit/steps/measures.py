@@ -43,7 +43,13 @@ class Measure(Step):
         chosen = next(each for each in plan.study.audits(task, dataset) if each.name == audit)
         file = plan.study.scores[dataset] if task == "scores" else None
         runs = [
-            Run(model=model, seed=seed, network=number, twin=seed is not None and seed == network.twin)
+            Run(
+                model=model,
+                seed=seed,
+                network=number,
+                twin=seed is not None and seed == network.twin,
+                threshold=network.entry.threshold,
+            )
             for number, network in enumerate(networks.values())
             for model, seed in network.members()
         ]
@@ -86,6 +92,8 @@ class Measure(Step):
                 added["seed"] = table["model"].map(seeds).astype("Int64")
             if "independent" in declared_columns(kind):
                 added["independent"] = results.independent
+            if "cases" in declared_columns(kind):
+                added["cases"] = table["model"].map({run.key: results.cases(run) for run in results.runs})
             job.write(name, table.assign(**added, dataset=self.dataset, task=self.task), kind=kind)
         for note in tables["notes"].itertuples() if "notes" in tables else ():
             logger.warning("%s: %s (%s); see tables/notes.csv", self.dataset, note.what, f"{note.count:,}")

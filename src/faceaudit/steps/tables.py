@@ -19,7 +19,7 @@ _SOURCES = ("steps/tables.py", "report/export.py")
 
 
 def publish(job: Job, name: str, table: pd.DataFrame, kind: str, title: str | None = None) -> None:
-    """Write a finished table as Parquet and CSV, and as LaTeX if it has a title."""
+    """Write a finished table as Parquet, and as CSV and LaTeX where the job has those outputs."""
     import pandas as pd
 
     from faceaudit import storage
@@ -27,9 +27,9 @@ def publish(job: Job, name: str, table: pd.DataFrame, kind: str, title: str | No
 
     storage.write(job.output(name), table, kind, job.provenance | {"title": title})
     table = storage.conform(table, kind).to_pandas(types_mapper=pd.ArrowDtype)
-    for index, text in enumerate([as_csv(table), *([as_latex(table, title)] if title else [])], start=1):
-        with atomic(job.output(name, index)) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+    for file in job.outputs[name][1:]:
+        with atomic(file) as scratch:
+            scratch.write_text(as_csv(table) if file.suffix == ".csv" else as_latex(table, title or ""), "utf-8")
 
 
 class Tables(Step):

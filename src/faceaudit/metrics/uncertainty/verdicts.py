@@ -8,6 +8,7 @@ from math import nan
 import numpy as np
 from scipy.special import ndtri
 
+from faceaudit.metrics.catalogue import with_failures
 from faceaudit.metrics.findings import Findings, Key, Verdict
 from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.uncertainty.rates import Rate, Z, clopper_pearson, correlations, lowest_ratio
@@ -19,8 +20,6 @@ FEWEST_PEOPLE = 30
 """A smaller group cannot keep another from being within the tolerance."""
 
 _GROWTH = np.array([1, 1.2, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 100, 200, 500, 1000])
-# A failed comparison is never a false match, so counting failures would lower the FMR of the group that suffers them.
-_WITH_FAILURES = {"fnmr": "fnmr_with_failures", "accuracy": "accuracy_with_failures"}
 
 
 def with_verdicts(findings: Findings, judged: Mapping[str, str], tolerance: float) -> Findings:
@@ -35,7 +34,7 @@ def with_verdicts(findings: Findings, judged: Mapping[str, str], tolerance: floa
             keys[key.by, key.metric][key.group] = key
     result = dict(findings)
     for (_, metric), own in keys.items():
-        counted = {group: key._replace(metric=_WITH_FAILURES.get(metric, metric)) for group, key in own.items()}
+        counted = {group: key._replace(metric=with_failures(metric)) for group, key in own.items()}
         failed = any(findings[counted[group]].total != findings[key].total for group, key in own.items())
         # The threshold is held still: the verdict is about the one that is reported.
         rates = {
