@@ -104,11 +104,19 @@ class VerifierTraining(Settings):
     loss: Margin = Margin()
 
 
+class Embeddings(Settings):
+    """A .npy file with a verifier's embedding for each row of a face table."""
+
+    path: Place
+    threshold: float | None = None
+
+
 class Verification(Settings):
     """Which models are audited on which data sets, and by which columns."""
 
     datasets: dict[Name, By] = Field(min_length=1)
     models: dict[Name, Model] = Field(default_factory=dict)
+    embeddings: dict[Name, Embeddings] | None = None
     training: VerifierTraining | None = None
     explain: bool = False
     explained_pairs: PositiveInt | None = None
@@ -149,12 +157,18 @@ class ClassifierTraining(Settings):
 
 
 class Classification(Settings):
-    """Which classifiers are audited on which data sets. `classes` are in the order of the models' outputs."""
+    """Which classifiers are audited on which data sets.
+
+    Attributes:
+        classes: In the order of the models' outputs.
+        predicted: For each model that somebody else ran, the column of the face table with its predictions.
+    """
 
     target: Column
     classes: tuple[str, ...] = Field(min_length=2)
     datasets: dict[Name, By] = Field(min_length=1)
     models: dict[Name, Model] = Field(default_factory=dict)
+    predicted: dict[Name, Column] | None = None
     training: ClassifierTraining | None = None
     explain: tuple[Name, ...] = ()
     attributions: dict[Name, Name] = Field(default_factory=dict)
@@ -203,8 +217,7 @@ class Study(Settings):
         if not tasks and not self.scores:
             raise ValueError("nothing to do; add 'verification', 'classification' or 'scores'")
         for task in tasks:
-            if not task.models and not task.training:
-                raise ValueError(f"{type(task).__name__.lower()} needs 'models' or 'training'")
+            self._check_models(task)
             for name in (*task.datasets, *([task.training.dataset] if task.training else [])):
                 _require(name, self.datasets, "data set")
         if (pairs := self.verification) and (training := pairs.training):
@@ -228,6 +241,22 @@ class Study(Settings):
         if shared := set(self.scores) & set(self.datasets):
             raise ValueError(f"'{shared.pop()}' names both a data set and a score file; rename one")
         return self
+
+    def _check_models(self, task: Verification | Classification) -> None:
+        name = type(task).__name__.lower()
+        key, saved = (
+            ("embeddings", task.embeddings) if isinstance(task, Verification) else ("predicted", task.predicted)
+        )
+        if not (task.models or task.training):
+            if not saved:
+                raise ValueError(f"{name} needs 'models', '{key}' or 'training'")
+            if task.explain:
+                raise ValueError(f"an explanation needs a model to run, and '{key}' has none")
+        if isinstance(task, Classification) and any(model.threshold is not None for model in task.models.values()):
+            raise ValueError("a classifier takes no 'threshold'; remove it")
+        readers = [entry.reader for dataset in task.datasets if (entry := self.datasets.get(dataset))]
+        if saved and (set(readers) - {"table"} or (key == "embeddings" and len(readers) > 1)):
+            raise ValueError(f"'{key}' goes with the rows of one face table, so give a table and no other data set")
 
     def groupings(self, task: str) -> dict[str, tuple[str, ...]]:
         """Return the data sets or score files of a task, each with its `by` columns."""

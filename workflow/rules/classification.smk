@@ -39,6 +39,8 @@ rule predict:
         curves=each(OUT / "work/curves/{model}/seed-{seed}.parquet", seed=seeds),
     output:
         predictions=expand(OUT / "work/predictions/{{model}}/{dataset}.parquet", dataset=CLASSIFIER_TEST_SETS or ["none"]),
+    wildcard_constraints:
+        model=one_of(CLASSIFIERS),
     message:
         "{params.what}"
     params:

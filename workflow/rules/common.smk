@@ -5,7 +5,7 @@ from faceaudit.config import AUDITS, NAME, TASK_AUDITS
 from faceaudit.driver.hooks import Driver
 from faceaudit.driver.upgrade import COMMAND
 from faceaudit.papers import products as papers
-from faceaudit.steps import classification, crops, data, measures, records, tables, verification
+from faceaudit.steps import classification, crops, data, measures, records, saved, tables, verification
 from faceaudit.steps import report as pages
 
 driver = Driver(config, workflow)
@@ -121,18 +121,25 @@ def stored_results(audit):
     def files(wildcards):
         driver.check()
         task, dataset = wildcards.task, wildcards.dataset.partition("@")[0]
-        networks = plan.networks_on(task, wildcards.dataset)
+        models = plan.models_on(task, wildcards.dataset)
         if task == "scores":
             return {"raw": stamps(f"scores-{dataset}", f"people-{dataset}")}
         pairs = task == "verification"
         folders = {"outputs": "scores" if pairs else "predictions", "embeddings": "embeddings", "importance": f"importance/{task}"}
+
+        def having(need):
+            return plan.networks_on(task, wildcards.dataset) if need == "importance" else models
+
         return {
             "faces": OUT / f"work/faces/{dataset}.parquet",
             "groups": OUT / f"work/groups/{task}/{dataset}.parquet",
             "pairs": [OUT / f"work/pairs/{dataset}.parquet"] if pairs else [],
             "split": [OUT / f"work/split/{dataset}.parquet"] if if_split(dataset) and not pairs else [],
-            "crops": [OUT / f"work/crops/{dataset}/{network.crop}.parquet" for network in networks.values()],
-            **{need: [OUT / f"work/{folders[need]}/{model}/{dataset}.parquet" for model in networks] for need in audit.needs},
+            "crops": [OUT / f"work/crops/{dataset}/{model.crop}.parquet" for model in models.values()],
+            **{
+                need: [OUT / f"work/{folders[need]}/{model}/{dataset}.parquet" for model in having(need)]
+                for need in audit.needs
+            },
         }
 
     return files

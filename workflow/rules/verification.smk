@@ -39,6 +39,8 @@ rule embed:
         curves=each(OUT / "work/curves/{model}.parquet", model=if_trained),
     output:
         embeddings=OUT / "work/embeddings/{model}/{dataset}.parquet",
+    wildcard_constraints:
+        model=one_of(VERIFIERS),
     params:
         step=settings_of(verification.Embed),
         files=named_files(verification.Embed),

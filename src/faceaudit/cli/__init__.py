@@ -38,6 +38,9 @@ def main() -> None:
 @main.command()
 @shared.faces
 @shared.models
+@click.option(
+    "--embeddings", type=FILE, multiple=True, help="In place of a model: a .npy file with a row for each row of FACES."
+)
 @shared.preprocessing
 @shared.network
 @option("--pairs", type=FILE, help="The pairs to compare.  [default: the data set's list, or all pairs]")
@@ -54,6 +57,7 @@ def verify(**options: Any) -> None:
 @main.command()
 @shared.faces
 @shared.models
+@click.option("--predicted", multiple=True, help="In place of a model: the column of FACES with its predictions.")
 @shared.preprocessing
 @shared.network
 @option("--target", required=True, help="The column that the model predicts.")

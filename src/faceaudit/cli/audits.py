@@ -7,27 +7,53 @@ from pathlib import Path
 import yaml
 
 from faceaudit.cli import workflow
-from faceaudit.cli.models import classes_of, model_entries, revision
+from faceaudit.cli.models import classes_of, model_entries, revision, told_apart
 from faceaudit.cli.options import Options, as_name, given
 from faceaudit.cli.study_file import written
 from faceaudit.config import parse_study
-from faceaudit.data.readers import READERS
+from faceaudit.data.formats.limits import MAX_GROUPS
+from faceaudit.data.formats.names import column_name
+from faceaudit.data.readers import READERS, read_dataset
 from faceaudit.errors import UserError
 from faceaudit.models.entry import model_spec
 
+_FOR_A_MODEL = ("color", "mean", "std", "size", "output", "crop", "resize", "device", "detector", "aligned")
+
 
 def verify(options: Options) -> None:
-    dataset, study = _with_models(options, "verification")
+    files = options["embeddings"]
+    names = told_apart([as_name(Path(file).stem, "embeddings") for file in files], files)
+    saved = {name: {"path": file} for name, file in zip(names, files, strict=True)}
+    dataset, study = _with_models(options, "verification", "embeddings", saved)
     study["datasets"][dataset] |= given(options, "pairs")
     study["verification"]["explain"] = options["explain"]
+    if not saved and all(model.get("threshold") is not None for model in study["verification"]["models"].values()):
+        for name in given(options, "threshold", "fmr"):
+            raise UserError(f"--{name} would change nothing, since each model's file sets a threshold; remove either")
     _run(study, options)
 
 
 def classify(options: Options) -> None:
-    dataset, study = _with_models(options, "classification")
-    study["classification"] |= given(options, "target") | {"explain": [dataset] * options["explain"]}
-    study["classification"]["classes"] = classes_of(study["classification"]["models"], options["classes"])
+    columns = list(dict.fromkeys(map(column_name, options["predicted"])))
+    if column_name(options["target"]) in columns:
+        raise UserError("--predicted and --target name one column; give the predictions and the true labels")
+    names = told_apart([as_name(column, "predictions") for column in columns], [options["faces"]] * len(columns))
+    dataset, study = _with_models(options, "classification", "predicted", dict(zip(names, columns, strict=True)))
+    task, classes = study["classification"], options["classes"]
+    classes = classes_of(task["models"], classes) if task["models"] else classes or _labels(options)
+    task |= {"target": options["target"], "classes": classes, "explain": [dataset] * options["explain"]}
     _run(study, options)
+
+
+def _labels(options: Options) -> list[str]:
+    """Return the distinct labels in the target column of a face table."""
+    target, file = column_name(options["target"]), Path(options["faces"]).expanduser()
+    labels = sorted(read_dataset("table", file, in_place_of_images=[target]).faces[target].dropna().unique())
+    if not 1 < len(labels) <= MAX_GROUPS:
+        raise UserError(
+            f"{file}: column '{target}' has {len(labels):,} different labels; name the classes with --classes"
+        )
+    return labels
 
 
 def scores(options: Options) -> None:
@@ -56,15 +82,21 @@ def _people(options: Options) -> Options:
     return {"attributes": options["people"]} if options["people"] else {}
 
 
-def _with_models(options: Options, task: str) -> tuple[str, Options]:
+def _with_models(options: Options, task: str, key: str, saved: Options) -> tuple[str, Options]:
+    """Return the name of the data set, and the study of some models and of the `saved` outputs under that `key`."""
+    if not options["model"]:
+        if not saved:
+            raise UserError(f"give --model, or --{key} if somebody else ran it")
+        for name in given(options, *_FOR_A_MODEL):
+            raise UserError(f"--{name} would change nothing, since no model is run; leave it out")
     (dataset, faces), models = faces_entry(options["faces"]), model_entries(options)
     study = {
-        "title": f"Audit of {' and '.join(models)} on {dataset}",
+        "title": f"Audit of {' and '.join([*models, *saved])} on {dataset}",
         "device": options["device"] or "auto",
         **given(options, "detector"),
         "threads": options["cores"] or os.cpu_count() or 1,
         "datasets": {dataset: faces | _people(options) | given(options, "aligned")},
-        task: {"datasets": {dataset: list(options["by"])}, "models": models},
+        task: {"datasets": {dataset: list(options["by"])}, "models": models} | ({key: saved} if saved else {}),
     }
     return dataset, study
 

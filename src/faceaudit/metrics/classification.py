@@ -141,7 +141,10 @@ class _Predictions:
             )
 
     def _class_probabilities(self, classes: list[str]) -> dict[int, np.ndarray]:
-        """Return each face's probability of each class that is a label, by class code; empty if the frame has none."""
+        """Return each face's probability of each class that is a label, by class code; empty if the frame has none.
+
+        Probabilities that are all 0 or 1 count as none, since they rank nothing.
+        """
         frame, labels = self._frame, np.unique(self._labels[self._labels >= 0])
         known = [name for name in classes if f"p_{name}" in frame]
         if not known:
@@ -154,7 +157,7 @@ class _Predictions:
                 refuse_rows(frame["label"], self._labels == code, rule)
             probabilities[int(code)] = numbers(frame, name).astype(np.float64)
             refuse_rows(frame[name], np.isnan(probabilities[code]) & ~self._failed, "only a failed face may lack it")
-        return probabilities
+        return {} if all(np.isin(own[~self._failed], (0, 1)).all() for own in probabilities.values()) else probabilities
 
     def measure(self, by: str | Sequence[str], fault: Fault | None) -> tuple[Findings, Fault | None]:
         """Return the findings for the whole table and for each entry of `by`, and what is broken in the set-up."""

@@ -23,6 +23,26 @@ def slug(text: str) -> str:
 
 
 @dataclass(frozen=True)
+class Saved:
+    """A model that somebody else ran. Its outputs are in `source`: a file of embeddings, or a column."""
+
+    name: str
+    task: str
+    source: str
+    threshold: float | None = None
+    twin = None
+
+    @property
+    def crop(self) -> str:
+        """The name of the table that says which faces have an output, as that of crops does."""
+        return f"@{self.task}-{self.name}"
+
+    def members(self) -> list[tuple[str, int | None]]:
+        """Return its name, without a seed."""
+        return [(self.name, None)]
+
+
+@dataclass(frozen=True)
 class Network:
     """A model to audit, or a grid row's models.
 
@@ -44,6 +64,11 @@ class Network:
         """The name of its crop store."""
         return self.spec.preprocessing.store
 
+    @property
+    def threshold(self) -> float | None:
+        """Its own threshold, if it has one."""
+        return self.entry.threshold
+
     def members(self, seeds: int | None = None) -> list[tuple[str, int | None]]:
         """Return the name and seed of each of its models, for all seeds or the first so many."""
         runs = list(self.runs.items())[:seeds]
@@ -58,6 +83,7 @@ class Plan:
     Attributes:
         audited: For each task, its data sets and their `by` columns.
         networks: For each task, its networks, the trained ones first.
+        saved: For each task, the models of which there are only outputs.
         left_out: What is missing, and where to get it.
     """
 
@@ -67,16 +93,17 @@ class Plan:
         self.layout = Layout(study.output)
         self.inputs: dict[str, Input] = {}
         self.left_out: dict[str, str] = {}
+        self.saved = {"verification": self._embeddings(), "classification": self._predictions(), "scores": {}}
         self.datasets = {name: entry for name, entry in study.datasets.items() if self._add_dataset(name, entry)}
         self.networks = {"verification": self._verifiers(), "classification": self._classifiers(), "scores": {}}
         self.audited = {
             task: {
                 name: by
                 for name, by in study.groupings(task).items()
-                if name in self.datasets and self.networks_on(task, name)
+                if name in self.datasets and self.models_on(task, name)
             }
             for task, networks in self.networks.items()
-            if networks
+            if networks or self.saved[task]
         }
         self.audited["scores"] = {
             name: study.groupings("scores")[name]
@@ -122,6 +149,32 @@ class Plan:
             if only in ("", name) and (trained_too or not network.runs)
         }
 
+    def models_on(self, task: str, dataset: str) -> dict[str, Network | Saved]:
+        """Return the networks that are audited on a data set, and then the models of which there are only outputs."""
+        only = dataset.partition("@")[2]
+        saved = {name: model for name, model in self.saved[task].items() if only in ("", name)}
+        return {**self.networks_on(task, dataset), **saved}
+
+    def table_options(self, dataset: str) -> dict[str, Any]:
+        """Return what the reader of a face table must know if saved outputs go with it."""
+        study, options = self.study, {}
+        uses = {
+            task: section
+            for task in self.saved
+            if dataset in study.groupings(task) and (section := getattr(study, task))
+        }
+        if "verification" in uses and self.saved["verification"]:
+            options["numbered"] = True
+        trains = any(
+            task and task.training and task.training.dataset == dataset
+            for task in (study.verification, study.classification)
+        )
+        if uses and not trains and not any(section.models or section.training for section in uses.values()):
+            return options | {
+                "in_place_of_images": [getattr(section, "target", "identity") for section in uses.values()]
+            }
+        return options
+
     def repeats(self) -> dict[str, int]:
         """Return the verifiers that are trained as the baseline is, each with its other seed."""
         task, first = self.study.verification, self.study.seed + 1
@@ -165,13 +218,16 @@ class Plan:
         return not self.datasets[dataset].aligned and self.datasets[dataset].reader != "synthetic"
 
     def stores(self) -> list[tuple[str, str]]:
-        """Return each data set and crop that some network reads."""
+        """Return each data set and crop that some network reads, or that stands for saved outputs."""
         stores = [
             (dataset, network.crop)
             for task, networks in self.networks.items()
             for name, network in networks.items()
             for dataset in (*self.audited[task], *filter(None, [self.training_set(task) if network.runs else None]))
             if name in self.networks_on(task, dataset) or (network.runs and dataset == self.training_set(task))
+        ]
+        stores += [
+            (dataset, model.crop) for task, dataset in self.audited_sets() for model in self.saved[task].values()
         ]
         return list(dict.fromkeys(stores))
 
@@ -222,9 +278,8 @@ class Plan:
         if entry.reader == "synthetic":
             return True
         source = entry.source or (entry.reader if entry.reader in SOURCES and not SOURCES[entry.reader].open else None)
-        inputs = [
-            Input(f"data-{name}", f"data set '{name}'", entry.path, self.layout, source, entry.optional, entry.reader)
-        ]
+        reader = None if "in_place_of_images" in self.table_options(name) else entry.reader
+        inputs = [Input(f"data-{name}", f"data set '{name}'", entry.path, self.layout, source, entry.optional, reader)]
         if entry.pairs:
             inputs.append(
                 Input(f"pairs-{name}", f"the pairs of '{name}'", entry.pairs, self.layout, None, entry.optional)
@@ -259,6 +314,18 @@ class Plan:
             else {}
         )
 
+    def _embeddings(self) -> dict[str, Saved]:
+        files = (self.study.verification and self.study.verification.embeddings) or {}
+        return {
+            name: Saved(name, "verification", entry.path, entry.threshold)
+            for name, entry in files.items()
+            if self._add(Input(f"embeddings-{name}", f"the embeddings of '{name}'", entry.path, self.layout))
+        }
+
+    def _predictions(self) -> dict[str, Saved]:
+        columns = (self.study.classification and self.study.classification.predicted) or {}
+        return {name: Saved(name, "classification", column) for name, column in columns.items()}
+
     def _can_train(self, dataset: str, audited: Iterable[str]) -> bool:
         return dataset in self.datasets and any(name in self.datasets for name in audited)
 
@@ -288,4 +355,6 @@ class Plan:
             if name in networks:
                 raise UserError(f"{task}.models: '{name}' is also the name of a trained model. Rename it.")
             networks |= self._network(task, name, entry, {})
+        for name in networks.keys() & self.saved[task].keys():
+            raise UserError(f"{task}: '{name}' names both a model and saved outputs. Rename one.")
         return networks

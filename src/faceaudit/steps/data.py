@@ -102,7 +102,7 @@ class Faces(Step):
             reader="table" if drawn else entry.reader,
             reader_version=READERS["table" if drawn else entry.reader],
             path=f"{plan.layout.drawn(dataset)}/faces.csv" if drawn else plan.inputs[f"data-{dataset}"].location,
-            options={} if drawn else entry.options,
+            options={} if drawn else entry.options | plan.table_options(dataset),
             pairs=entry.pairs,
             aligned=entry.aligned,
             people=entry.people,

@@ -39,7 +39,7 @@ class Measure(Step):
 
     @classmethod
     def of(cls, plan: Plan, audit: str, task: str, dataset: str) -> Self:
-        networks, dataset = plan.networks_on(task, dataset), dataset.partition("@")[0]
+        networks, dataset = plan.models_on(task, dataset), dataset.partition("@")[0]
         chosen = next(each for each in plan.study.audits(task, dataset) if each.name == audit)
         file = plan.study.scores[dataset] if task == "scores" else None
         runs = [
@@ -48,7 +48,7 @@ class Measure(Step):
                 seed=seed,
                 network=number,
                 twin=seed is not None and seed == network.twin,
-                threshold=network.entry.threshold,
+                threshold=network.threshold,
             )
             for number, network in enumerate(networks.values())
             for model, seed in network.members()

@@ -1,6 +1,7 @@
 """Read a user's own face table."""
 
 import posixpath
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,14 +17,19 @@ from faceaudit.data.formats.text import TEXT
 from faceaudit.errors import UserError
 
 
-def read(path: Path) -> Dataset:
+def read(path: Path, *, numbered: bool = False, in_place_of_images: Sequence[str] = ()) -> Dataset:
     """Read `path` (relative to the table), `identity` if known, landmarks `x1`, `y1` to `x5`, `y5` if all ten
-    columns are there, and any other column as an attribute."""
+    columns are there, and any other column as an attribute.
+
+    Args:
+        numbered: Add `_row`, each face's place among the table's rows, and `_rows`, their number.
+        in_place_of_images: The columns that it must have if no image is needed. `path` is then optional.
+    """
     if path.is_dir():
         raise UserError(f"{path} is a folder; give a face table, or name the data set's reader, as in lfw:{path}")
-    table = read_table(path, ["path"])
+    table = read_table(path, in_place_of_images or ["path"])
     root, notes = path.absolute().parent, Notes()
-    faces = pd.DataFrame({"path": _paths(table.pop("path"), root, path)})
+    faces = pd.DataFrame({"path": _names(table) if in_place_of_images else _paths(table.pop("path"), root, path)})
     identities = table.pop("identity") if "identity" in table else pd.Series(index=table.index, dtype=TEXT)
     spell = partial(cells.identity_spellings, path=path)
     faces["identity"] = cells.unify_spellings([identities], spell)[0].astype(TEXT)
@@ -38,7 +44,17 @@ def read(path: Path) -> Dataset:
         if faces[name].nunique() < written[labelled].nunique():
             notes.add(f"{name} labels read as another spelling", written[labelled & (written != faces[name])])
     faces = _drop_repeated_rows(faces.assign(**landmarks), path, notes)
+    if numbered:
+        faces = faces.assign(_row=table.index.get_indexer(faces.index), _rows=len(table))
     return Dataset(faces.reset_index(drop=True), root, notes=notes.table())
+
+
+def _names(table: pd.DataFrame) -> pd.Series:
+    """Return what stands for each face without an image: its path if it has one, else its row."""
+    rows = "row " + pd.Series(table.index, table.index).astype(TEXT)
+    return (
+        table.pop("path").map(normalise_path, na_action="ignore").fillna(rows).astype(TEXT) if "path" in table else rows
+    )
 
 
 def _paths(written: pd.Series, root: Path, path: Path) -> pd.Series:
