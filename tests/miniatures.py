@@ -3,7 +3,7 @@
 Each `write_<reader>(folder, people, images, seed)` returns the path to give to that reader. `people` counts the people
 of each group (an ethnicity or race where the set has them, else a gender), who are female and male in turn, and
 `images` the images of each person. No person is in two sets. Images are 112 px crops at the ArcFace template, so they
-can be taken as aligned, except where a set comes with landmarks (RFW's tree, CelebA): those stand off-centre.
+can be taken as aligned, except where a set comes with landmarks (RFW's tree, CelebA, FHIBE): those are off-centre.
 """
 
 import io
@@ -26,7 +26,7 @@ MARGIN = (6, 10)
 LANDMARKS = np.add(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]], MARGIN
 ).ravel()
-SETS = ("table", "lfw", "rfw", "bupt", "bfw", "adience", "cfd", "fairface", "utkface", "celeba")
+SETS = ("table", "lfw", "rfw", "bupt", "bfw", "adience", "cfd", "fairface", "utkface", "celeba", "fhibe")
 
 
 class Person(NamedTuple):
@@ -45,7 +45,7 @@ class Person(NamedTuple):
 
 def cast(name, groups, people, seed=0):
     """The people of a miniature, group by group. With `groups=None` there are `people` of each gender."""
-    first = (seed * len(SETS) + SETS.index(name)) * 100_000
+    first = (seed * 10 + SETS.index(name) % 10) * 100_000 + SETS.index(name) // 10 * 50_000
     places = product(range(groups), range(people)) if groups else product([0], range(2 * people))
     return [Person(first + count, group, place % 2 == 0) for count, (group, place) in enumerate(places)]
 
@@ -303,6 +303,36 @@ def write_celeba_kaggle(folder, people=10, images=2, seed=0) -> Path:
     for name, (header, *rows) in tables.items():
         write(folder / f"{name}.csv", lines([["image_id", *header], *rows], ","))
     return folder
+
+
+def write_fhibe(folder, people=4, images=3, seed=0) -> Path:
+    top, rows = folder / "fhibe.20250716.u.miniature_downsampled_public", []
+    ancestries = (["0. Africa", "5. Western Africa"], ["11. Asia"], ["17. Europe"], ["6. Americas", "22. Oceania"])
+    points = ("2. Right eye", "5. Left eye", "0. Nose", "9. Mouth right", "10. Mouth left")
+    keypoints = {name: [*point, 1] for name, point in zip(points, LANDMARKS.reshape(5, 2).tolist(), strict=True)}
+    for person, shot in product(cast("fhibe", 4, people, seed), range(images)):
+        subject, image = f"s-{person.number}", f"i-{person.number}-{shot}"
+        path = f"data/raw/fhibe_downsampled/{subject}/{image}/faces_crop_and_align_{image}_{subject}.png"
+        write(top / path, person.jpeg(shot, off_centre=True))
+        rows.append(
+            {
+                "image_id": f"{image}_{subject}",
+                "filepath": path,
+                "subject_id": subject,
+                "lighting": ["2. Lighting from in front of the head/face", "1. Lighting from below"][: 1 + shot % 2],
+                "age": 18 + person.number * 7 % 60,
+                "ancestry": ancestries[person.group],
+                "pronoun": ["0. She/her/hers" if person.female else "1. He/him/his"],
+                "apparent_skin_color": ("0. [102, 78, 65]", "5. [198, 180, 157]")[person.group % 2],
+                "keypoints": dict(sorted({"3. Right eye outer": [1.5, 2.5, 1], **keypoints}.items())),
+                "segments": [{"x": 1.5, "y": 2.5}] * (1 if rows else 8000),
+                "head_pose": "0. Typical",
+            }
+        )
+    write(
+        top / "data/processed/fhibe_face_crop_align/fhibe_face_crop_align.csv", pd.DataFrame(rows).to_csv(index=False)
+    )
+    return top
 
 
 write_rfw_tree = write_rfw

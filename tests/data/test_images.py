@@ -1,9 +1,12 @@
 import io
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -87,6 +90,25 @@ def test_exif_orientation_is_undone(form, orientation, stored):
     options = {"WEBP": {"lossless": True}, "JPEG": {"quality": 100, "subsampling": 0}}.get(form, {})
     difference = cv2.absdiff(decode(saved(stored, form, exif=exif, **options)), COLOUR)
     assert difference.max() <= (5 if form == "JPEG" else 0)
+
+
+@pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (3, 2), (6, 1), (8, -1)])
+def test_an_iphones_photo_is_turned_upright_once(orientation, turns):
+    """Such a file says how it lies twice: in its container, and in its EXIF data."""
+    exif, stream = Image.Exif(), io.BytesIO()
+    exif[0x0112] = orientation
+    upright = cv2.resize(COLOUR[:3, :4], (128, 96))
+    stored = pillow_heif.from_bytes("RGB", np.rot90(upright, turns).shape[1::-1], np.rot90(upright, turns).tobytes())
+    stored.save(stream, quality=-1, chroma=444, exif=exif.tobytes())
+    assert cv2.absdiff(decode(stream.getvalue()), upright).max() <= 3
+    with pytest.raises(UnreadableImage, match="truncated"):
+        decode(stream.getvalue()[:-500])
+
+
+def test_other_formats_do_not_load_the_heic_library():
+    code = "import sys; from faceaudit.data.images.pixels import decode; decode(sys.stdin.buffer.read()); "
+    command = [sys.executable, "-c", code + "sys.exit('pillow_heif' in sys.modules)"]
+    assert subprocess.run(command, input=saved(COLOUR, "AVIF")).returncode == 0
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -22,6 +22,8 @@ FACES = pd.DataFrame(
 )
 PATHS = FACES["path"].tolist()
 TABLE = f"path_a,path_b,genuine\n{PATHS[0]},{PATHS[1]},1\n{PATHS[1]},{PATHS[3]},0\n"
+PLAIN = TABLE.partition("\n")[2]
+TWO_LINES = "Ann_Lée_0001.png 1\nAnn_Lée_0002.png 1\nAnn_Lée_0002.png 0\nBob_0002.png 0\n"
 LIST = "Ann_Lée\t1\t2\nAnn_Lée\t2\tBob\t2\n"
 
 
@@ -47,8 +49,13 @@ def table_of(identities):
         "\ufeff1\t1\r\n" + LIST.replace("\n", "\r\n\r\n"),
         LIST.replace("\t", "  "),
         "name,imagenum1,imagenum2,\nAnn_Lée,1,2,\nAnn_Lée,2,Bob,2\n",
+        PLAIN,
+        PLAIN.replace(",", " "),
+        "\ufeffOur pairs\r\n# a b same\r\n" + PLAIN.replace(",", "\t").replace("\t0", "\t-1").replace("\n", "\r\n\r\n"),
+        TWO_LINES,
+        TWO_LINES.replace(" ", ";"),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_saved_forms_give_the_same_pairs(tmp_path, text):
     expected = pd.DataFrame({"a": np.int32([0, 1]), "b": np.int32([1, 3]), "genuine": [True, False]})
@@ -63,6 +70,16 @@ def test_folds_come_from_the_header_the_runs_or_the_column(tmp_path):
     assert read(tmp_path, named)["fold"].tolist() == [1, 0]
 
 
+@pytest.mark.parametrize("labels", [np.repeat(range(1, 11), 2), [1] * 20], ids=["CALFW", "CPLFW"])
+def test_each_fold_of_a_two_line_list_has_a_run_of_either_kind(tmp_path, labels):
+    text = (
+        "".join(f"{PATHS[0]} {label}\n{PATHS[1]} {label}\n" for label in labels) + f"{PATHS[0]} 0\n{PATHS[2]} 0\n" * 20
+    )
+    pairs = read(tmp_path, text)
+    assert pairs["genuine"].tolist() == [True] * 20 + [False] * 20
+    assert pairs["fold"].tolist() == np.repeat(range(10), 2).tolist() * 2
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -73,6 +90,10 @@ def test_folds_come_from_the_header_the_runs_or_the_column(tmp_path):
         (TABLE.replace(",0", ",1"), "row 3: genuine 'True' contradicts"),
         (TABLE.replace(PATHS[3], ""), "row 3: path_b .empty."),
         (TABLE.replace("genuine", "same"), "no column 'genuine'"),
+        (TWO_LINES + "Bob_0001.png 0\n", "row 5: image 'Bob_0001.png' needs its partner"),
+        (TWO_LINES.partition("\n")[2] + "Bob_0001.png 0\n", "row 1: image .* needs its partner"),
+        (PLAIN + PLAIN.replace(",0", ",2"), "row 4: genuine '2' is neither"),
+        ("left,right,label\n" + PLAIN, "no column 'path_a'"),
         ("Bob\t1\t2\n", "no impostor pairs"),
         ("<html><body>Quota exceeded", "web page"),
     ],

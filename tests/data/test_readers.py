@@ -33,6 +33,7 @@ SETS = {
     "fairface": (28, FAIRFACE_RACES, True, False, []),
     "utkface": (20, ("White", "Black", "Asian", "Indian", "Others"), True, False, ["UTKFace"]),
     "celeba": (40, None, True, True, ["Anno", "Img/img_align_celeba"]),
+    "fhibe": (48, ("Africa", "Asia", "Europe", "several"), False, True, ["data", "data/raw/fhibe_downsampled"]),
     "celeba_kaggle": (40, None, True, False, ["img_align_celeba/img_align_celeba"]),
 }
 
@@ -76,7 +77,9 @@ def assert_true_to_its_images(name, dataset):
     person, group, female = shown(dataset)
     assert faces["path"].is_unique
     if groups:
-        assert faces["race" if "race" in faces else "ethnicity"].tolist() == [groups[number] for number in group]
+        assert faces.filter(["race", "ethnicity", "ancestry"]).iloc[:, 0].tolist() == [
+            groups[number] for number in group
+        ]
     if has_gender:
         assert faces["gender"].tolist() == np.where(female, "female", "male").tolist()
     if has_identity:
@@ -97,7 +100,7 @@ def test_miniature_from_above_at_and_inside_its_folder(tmp_path, name):
         assert_true_to_its_images(name, dataset)
     assert dataset.aligned == (name in ("rfw_bin", "bupt_rec", "fairface", "utkface"))
     assert (dataset.pairs is not None) == (name in ("lfw", "rfw", "rfw_bin", "bfw"))
-    if name in ("rfw", "celeba", "celeba_kaggle"):
+    if name in ("rfw", "celeba", "celeba_kaggle", "fhibe"):
         np.testing.assert_allclose(dataset.faces[LANDMARKS] - miniatures.LANDMARKS, 0, atol=0.5)
 
 
@@ -111,7 +114,9 @@ def test_miniatures_of_other_sizes(tmp_path_factory, name, people, images, seed)
 @pytest.mark.parametrize("reader", READERS)
 def test_a_folder_without_the_data_set(tmp_path, reader):
     write(tmp_path / "data.tar.gz", "")
-    with pytest.raises(UserError, match="is a folder" if reader == "table" else r"found no .*unpack data\.tar\.gz"):
+    with pytest.raises(
+        UserError, match="no folders with images" if reader == "table" else r"found no .*unpack data\.tar\.gz"
+    ):
         read_dataset(reader, tmp_path)
 
 
@@ -361,3 +366,16 @@ def test_unknown_reader_and_option(tmp_path):
 def test_planning_needs_no_pandas():
     code = "import sys, faceaudit.data.readers.layout, faceaudit.data.formats.names; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_fhibes_numbered_labels_and_lists(tmp_path):
+    table = next(make("fhibe", tmp_path).rglob("*.csv"))
+    edit(table, "['0. She/her/hers']", "['9. New']")
+    edit(table, "'0. Nose'", "'6. Left eye outer'")
+    dataset = read("fhibe", tmp_path)
+    faces, (_, group, female) = dataset.faces, shown(dataset)
+    assert faces["pronoun"][1:].tolist() == np.where(female, "she/her", "he/him")[1:].tolist()
+    assert faces["apparent_skin_color"].tolist() == np.where(group % 2, "type 1 (very light)", "type 6 (dark)").tolist()
+    assert faces["lighting"][:3].tolist() == ["front", "several", "front"]
+    assert faces[LANDMARKS].isna().sum(axis=1).tolist() == [10] + [0] * 47
+    assert counts(dataset) == {"faces with a missing or unknown pronoun label": 1}

@@ -106,6 +106,13 @@ def test_a_model_at_chance_is_not_refused(tmp_path):
         (CLEAN.replace("NA,EU", "EU,EU"), "person '01' is in two groups"),
         (CLEAN.replace("group", "groups"), "did you mean 'groups'"),
         (CLEAN.replace("identity_b", "other"), "only one of identity_a and identity_b"),
+        ("score,group\n.9,a\n.1,b\n", "no column 'genuine'"),
+        ("score,group,identity_a,identity_b\n.9,a,1,1\n.1,b,1,\n", "row 3: identity_b .empty. names nobody"),
+        ("1 1 0.9 1\n1 2 0.1 0\n", "not in bob's order"),
+        ("a.jpg b.jpg 1 0.9\na.jpg c.jpg 0 0.1\n", "not in bob's order"),
+        ("1 1 x 0.9\n1 2 x 0.1\n1 2 0.1\n", "row 3: expected 4 fields"),
+        ("one,other,same,similarity\n1,1,1,0.9\n1,2,0,0.1\n", "no column 'score'"),
+        ("1 1 x 0.9\n1 2 x 0.1\n", "no column 'group'.*--people"),
         (CLEAN.replace("fold", "group"), "keep one form"),
         (CLEAN.replace(",2\n", ",\n", 1), "row 3: fold .empty."),
         ("score,genuine,group,model\n.9,1,a,A\n.1,0,b,A\n.1,1,a,B\n.9,0,b,B\n", "model 'B'.*--distance"),
@@ -131,11 +138,11 @@ def test_a_long_file_is_consistent_across_blocks(tmp_path):
 @given(st.lists(st.floats(-1e30, 1e30), min_size=1, max_size=8), st.sampled_from([(",", "."), (";", ",")]))
 def test_scores_are_read_to_the_last_bit(tmp_path_factory, values, marks):
     frame = pd.DataFrame({"score": [0.5, *values] * 2, "genuine": np.repeat([True, False], len(values) + 1)})
-    pairs = read(tmp_path_factory.mktemp("scores"), frame.to_csv(sep=marks[0], decimal=marks[1]), by=None)
+    pairs = read(tmp_path_factory.mktemp("scores"), frame.to_csv(sep=marks[0], decimal=marks[1]), by=None, failed=1e31)
     pd.testing.assert_frame_equal(pairs, frame, check_exact=True)
 
 
-@pytest.mark.parametrize("cell", ["", "NaN"])
+@pytest.mark.parametrize("cell", ["", "NaN", "None"])
 def test_a_missing_score_is_a_failed_comparison(tmp_path, cell):
     assert read(tmp_path, CLEAN.replace("0.75", cell))["score"].isna().tolist() == [False, True, False, False, False]
 
@@ -164,3 +171,68 @@ def test_self_pairs_and_repeats_are_left_out_where_that_is_certain(tmp_path, col
     found = notes.table()
     assert len(found) == len(counts)
     assert {start: found.loc[found["what"].str.startswith(start), "count"].item() for start in counts} == counts
+
+
+PEOPLE = "identity,group\n01,NA\n1,EU\n2,EU\n"
+COMPARED = [(a, b, score) for score, _, _, _, a, b, _ in ROWS[1:]]
+FOUR = lines([(a, b, f"s{b}/1", score) for a, b, score in COMPARED], " ")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        FOUR,
+        "\ufeff# claimed_id real_id test_label score\r\n" + FOUR.replace(" ", "  ").replace("\n", "\r\n\r\n"),
+        "Scores\n" + FOUR.replace(" ", ";").replace(".", ","),
+        lines([(a, 1, b, 1, score) for a, b, score in COMPARED], "\t"),
+        lines([("identity_a", "identity_b", "score"), *COMPARED], ","),
+        lines([("bio_ref_subject_id", "probe_subject_id", "score"), *COMPARED], ","),
+    ],
+    ids=["four columns", "comments", "semicolons", "five columns", "no genuine", "bob's CSV"],
+)
+def test_identities_and_a_table_of_people_give_the_same_pairs(tmp_path, text):
+    pairs = read(tmp_path, text, people=write(tmp_path / "people.csv", PEOPLE))
+    assert pairs[ROWS[0][:-1]].to_numpy().tolist() == [row[:-1] for row in ROWS[1:]]
+
+
+def test_bobs_csv_has_attributes_failures_and_attacks(tmp_path):
+    header = "probe_template_id,probe_subject_id,probe_group,probe_attack_type,bio_ref_template_id,bio_ref_subject_id"
+    rows = "1,a,x,,1,a,x,0.9\n1,a,x,,2,b,y,0.1\n2,b,y,None,2,b,y,nan\n3,b,y,print,2,b,y,0.2\n"
+    pairs = read(tmp_path, f"{header},bio_ref_group,score\n{rows}", notes=(notes := Notes()))
+    assert pairs[["genuine", "group_a", "group_b"]].to_numpy().tolist() == [
+        [True, "x", "x"],
+        [False, "y", "x"],
+        [True, "y", "y"],
+    ]
+    np.testing.assert_array_equal(pairs["score"], [0.9, 0.1, np.nan])
+    assert notes.table()["examples"].tolist() == ["row 5", "row 4"]
+
+
+def test_people_who_are_missing_or_described_twice(tmp_path):
+    people, notes = write(tmp_path / "people.csv", "identity,group\n01,NA\n1,EU\n9,EU\n"), Notes()
+    pairs = read(tmp_path, FOUR, people=people, notes=notes)
+    assert pairs["group_a"].isna().tolist() == [False, False, True, False, True]
+    assert notes.table()["examples"].tolist() == ["2", "9"]
+    with pytest.raises(UserError, match="both have 'group'"):
+        read(tmp_path, CLEAN, people=people)
+    with pytest.raises(UserError, match="have no identities"):
+        read(tmp_path, "score,genuine\n.9,1\n.1,0\n", people=people)
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift", "marker", "distance"), [(1, 0, -1, False), (3000, 2000, -1, False), (-1, 1.5, -999, True)]
+)
+def test_a_marker_of_failure_must_be_declared(tmp_path, scale, shift, marker, distance):
+    genuine, failed = np.arange(200) % 2, np.arange(200) < 30
+    scores = np.random.default_rng(0).normal(0.6 * genuine, 0.1) * scale + shift
+    text = pd.DataFrame({"score": np.where(failed, marker, scores), "genuine": genuine}).to_csv()
+    with pytest.raises(UserError, match=f"30 of the scores are exactly {marker},.* --failed {marker};"):
+        read(tmp_path, text, by=None, distance=distance)
+    pairs = read(tmp_path, text, by=None, distance=distance, failed=marker)
+    np.testing.assert_array_equal(pairs["score"].abs(), np.where(failed, np.nan, np.abs(scores)))
+
+
+@pytest.mark.parametrize("scores", [[-1, -1, 1, 1], np.linspace(-1.2, 1, 50).clip(-1)], ids=["decisions", "clipped"])
+def test_a_real_score_of_minus_one_is_kept(tmp_path, scores):
+    text = pd.DataFrame({"score": scores, "genuine": np.greater(scores, 0)}).to_csv()
+    np.testing.assert_array_equal(read(tmp_path, text, by=None)["score"], scores)

@@ -25,6 +25,7 @@ LAYOUTS = {
     "fairface": ["fairface"],
     "utkface": ["utkface"],
     "celeba": ["celeba", "celeba_kaggle"],
+    "fhibe": ["fhibe"],
 }
 POSE = np.array([(52.0, 61), (95, 56), (77, 83), (60, 108), (97, 104)])
 

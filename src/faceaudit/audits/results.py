@@ -10,6 +10,7 @@ import pandas as pd
 
 from faceaudit import storage
 from faceaudit.audits.run import Run
+from faceaudit.data.bands import Edges, cut_into_bands
 from faceaudit.data.copies import Copies, find_copies, note_copies, pairs_to_leave_out
 from faceaudit.data.dataset import Notes
 from faceaudit.data.digests import digest_of_faces, digest_of_pairs
@@ -27,6 +28,7 @@ class Results:
         files: The stored tables, by kind. Those of models have one file for each network.
         runs_and_twins: The runs, and those that were trained only to measure the shift between seeds.
         distance: Whether the scores, and a given threshold, are negated distances.
+        edges: Where to cut columns of numbers into bands.
         notes: What has been left out of the frames, and why.
     """
 
@@ -37,6 +39,7 @@ class Results:
     target: str | None = None
     classes: Sequence[str] = ()
     distance: bool = False
+    edges: Edges | None = None
     notes: Notes = field(default_factory=Notes)
 
     @property
@@ -140,7 +143,8 @@ class Results:
     @cached_property
     def _attributes(self) -> pd.DataFrame:
         known = ["identity"] if self._table["identity"].notna().any() else []
-        return self._table[list(dict.fromkeys([*columns_of(self.by), *known]))].astype("category")
+        faces = self._table[list(dict.fromkeys([*columns_of(self.by), *known]))].astype("category")
+        return cut_into_bands(faces, self.by, self.edges, self.files["faces"][0].stem, self.notes, self.target)
 
     @cached_property
     def _labels(self) -> np.ndarray:
@@ -183,11 +187,21 @@ class Results:
 class ScoreResults(Results):
     """What a file of scores holds: the pairs of each of its models."""
 
-    def __init__(self, path: Path, by: Sequence[str], statistics: Statistics, *, distance: bool) -> None:
+    def __init__(
+        self,
+        path: Path,
+        by: Sequence[str],
+        statistics: Statistics,
+        *,
+        distance: bool,
+        people: Path | None = None,
+        failed: float | None = None,
+        edges: Edges | None = None,
+    ) -> None:
         if distance and statistics.threshold is not None:
             statistics = statistics.model_copy(update={"threshold": -statistics.threshold})
         super().__init__(by, statistics, (), distance=distance)
-        pairs = read_scores(path, distance=distance, by=by, notes=self.notes)
+        pairs = read_scores(path, distance=distance, by=by, notes=self.notes, people=people, failed=failed, edges=edges)
         models = pairs.groupby("model", observed=True, sort=False) if "model" in pairs else [("scores", pairs)]
         self._models = {Run(model=model): rows for model, rows in models}
         self.runs_and_twins = list(self._models)

@@ -50,10 +50,17 @@ def paired_attributes(names: Sequence[str]) -> list[str]:
 
 def require_attribute(frame: pd.DataFrame, name: str, source: str) -> None:
     """Refuse a name that is not an attribute of the frame, and suggest the nearest that is."""
-    if name not in (known := attribute_names(frame)):
-        if name in frame:
-            raise UserError(f"{source}: {quoted(name)} is not an attribute; choose a column of group labels")
-        raise UserError(f"{source}: {no_such_column(name, known)}")
+    require_among(name, attribute_names(frame), source)
+
+
+def require_among(name: str, attributes: Sequence[str], source: str) -> None:
+    """Do the same, given the names of the attributes."""
+    if name in attributes:
+        return
+    if name.removesuffix("_a").removesuffix("_b") in (*attributes, *_OF_THE_PAIR, "path", "identity"):
+        raise UserError(f"{source}: {quoted(name)} is not an attribute; choose a column of group labels")
+    cure = "" if attributes else ", or give it in a table of people with --people"
+    raise UserError(f"{source}: {no_such_column(name, attributes)}{cure}")
 
 
 def check_groups(faces: pd.DataFrame, by: Sequence[str], source: str) -> None:
@@ -80,7 +87,7 @@ def check_groups(faces: pd.DataFrame, by: Sequence[str], source: str) -> None:
         if len(groups) > MAX_GROUPS:
             raise UserError(
                 f"{source}: {quoted(grouping)} has {len(groups):,} groups, and the limit is {MAX_GROUPS}; "
-                "put its values into bands"
+                "put its values into bands, as with --by age:18,30,50"
             )
         if len(groups) < 2:
             found = f"a single group, {quoted('+'.join(map(str, groups.iloc[0])))}" if len(groups) else "no group"
@@ -105,13 +112,14 @@ def _distinct_groups(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return pd.concat(found).dropna().drop_duplicates()
 
 
-def _words(name: str) -> set[str]:
+def words_of(name: str) -> set[str]:
+    """Return the words in a column's name."""
     return set(re.findall(r"[^\W\d_]+", name))
 
 
 def _refuse_dates(name: str, values: list[str], source: str) -> None:
     dates = sorted(filter(_DATE.fullmatch, values))
-    if dates and (_words(name) & {"age", "ages", "agegroup", "ageband"} or any(map(_BAND.fullmatch, values))):
+    if dates and (words_of(name) & {"age", "ages", "agegroup", "ageband"} or any(map(_BAND.fullmatch, values))):
         raise UserError(
             f"{source}: column {quoted(name)} holds dates ({', '.join(map(quoted, dates[:3]))}): a spreadsheet turns "
             "age bands such as 3-9 into dates; use the original file, or import that column as text"
@@ -121,7 +129,11 @@ def _refuse_dates(name: str, values: list[str], source: str) -> None:
 def _refuse_people_in_two_groups(frame: pd.DataFrame, name: str, labels: pd.Series, source: str) -> None:
     """Refuse a person who is in two groups: either a label is wrong, or two people share an identity."""
     is_pairs = _is_pairs(frame)
-    if "_published" in frame or _words(name) & OF_THE_PHOTO or ("identity_a" if is_pairs else "identity") not in frame:
+    if (
+        "_published" in frame
+        or words_of(name) & OF_THE_PHOTO
+        or ("identity_a" if is_pairs else "identity") not in frame
+    ):
         return
     if is_pairs and name in frame:  # The label is the pair's, so it is surely a person's only in a genuine pair.
         identities = frame["identity_a"].where(frame["genuine"])
@@ -136,7 +148,7 @@ def _refuse_people_in_two_groups(frame: pd.DataFrame, name: str, labels: pd.Seri
     if not len(divided):
         return
     common = len(divided) > max(1, VARYING_SHARE * np.count_nonzero(np.bincount(people) > 1))
-    if common and not _words(name) & OF_THE_PERSON:
+    if common and not words_of(name) & OF_THE_PERSON:
         return
     rows = np.flatnonzero(known)[people == divided[0]]
     first, second = sorted(map(str, labels.iloc[rows].unique()))[:2]

@@ -13,18 +13,17 @@ from faceaudit.data.dataset import Dataset
 from faceaudit.data.formats import cells
 from faceaudit.data.formats.limits import MAX_PAIRS
 from faceaudit.data.formats.names import label_key
-from faceaudit.data.formats.pairlists import FOLDS, is_lfw_list, read_lfw_list
+from faceaudit.data.formats.pairlists import FOLDS, PAIR_COLUMNS, is_lfw_list, read_lfw_list, read_plain_list
 from faceaudit.data.formats.paths import ends_alike, normalise_path
 from faceaudit.data.formats.tables import is_text, read_table
 from faceaudit.data.identities import components, person_codes
 from faceaudit.errors import UserError
 
-_COLUMNS = ("path_a", "path_b", "genuine")
 _MISSING, _AMBIGUOUS = -1, -2
 
 
 def read_pairs(path: Path, faces: pd.DataFrame) -> pd.DataFrame:
-    """Read a table with `path_a`, `path_b`, `genuine` and optionally `fold`, or a list in LFW's format.
+    """Read a table with `path_a`, `path_b`, `genuine` and optionally `fold`, or a list without a header.
 
     A path may have more or fewer leading folders than the face table's, as long as it fits one face only.
 
@@ -33,8 +32,11 @@ def read_pairs(path: Path, faces: pd.DataFrame) -> pd.DataFrame:
     """
     if is_text(path) and is_lfw_list(path):
         listed, by_stem = read_lfw_list(path), True
+    elif (plain := read_plain_list(path)) is not None:
+        listed, by_stem = plain, False
     else:
-        listed, by_stem = read_table(path, _COLUMNS, wanted={*_COLUMNS, "fold"}.__contains__, limit=MAX_PAIRS), False
+        wanted = {*PAIR_COLUMNS, "fold"}.__contains__
+        listed, by_stem = read_table(path, PAIR_COLUMNS, wanted=wanted, limit=MAX_PAIRS), False
         listed["genuine"] = cells.genuine_flags(listed["genuine"], path)
         if "fold" in listed:
             listed["fold"] = cells.folds(listed["fold"], path)

@@ -73,6 +73,7 @@ class Faces(Step):
     """Read a data set into a face table, a pair list and notes on its labels.
 
     Attributes:
+        attributes: A table of people.
         paired: Whether verifiers are audited on it.
         paired_only: Whether that is its only use, so that faces which are in no pair can be dropped.
     """
@@ -82,6 +83,7 @@ class Faces(Step):
     reader_version: int = 1
     path: str
     options: dict[str, Any]
+    attributes: str | None = None
     pairs: str | None = None
     aligned: bool | None = None
     people: tuple[float, float] | None = None
@@ -103,6 +105,7 @@ class Faces(Step):
             reader_version=READERS["table" if drawn else entry.reader],
             path=f"{plan.layout.drawn(dataset)}/faces.csv" if drawn else plan.inputs[f"data-{dataset}"].location,
             options={} if drawn else entry.options | plan.table_options(dataset),
+            attributes=entry.attributes,
             pairs=entry.pairs,
             aligned=entry.aligned,
             people=entry.people,
@@ -113,12 +116,15 @@ class Faces(Step):
         )
 
     def read(self) -> Dataset:
-        """Return the data set with the user's pairs, narrowed to its people and its sample."""
+        """Return the data set with the user's attributes and pairs, narrowed to its people and its sample."""
         from faceaudit.data.faces import check_groups
         from faceaudit.data.pairs import keep_faces, read_pairs
+        from faceaudit.data.people import with_people
         from faceaudit.data.splits import balanced_sample, range_of_people
 
         dataset = read_dataset(self.reader, Path(self.path), **self.options)
+        if self.attributes:
+            dataset = with_people(dataset, Path(self.attributes))
         if self.people and not self.pairs:  # Little of a published list would be left.
             dataset = replace(dataset, pairs=None)
         if self.pairs:
@@ -180,30 +186,37 @@ class Faces(Step):
 class Groups(Step):
     """Check the columns that an audit names, before any model runs, and count each group's faces and people."""
 
+    version = 2
+
     task: str
     dataset: str
     by: tuple[str, ...]
+    edges: dict[str, tuple[float, ...]] | None = None
     target: str | None = None
     classes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, plan: Plan, task: str, dataset: str) -> Self:
-        return cls(task=task, dataset=dataset, by=plan.audited[task][dataset], **plan.target(task))
+        by, edges = plan.audited[task][dataset], plan.study.edges(task, dataset)
+        return cls(task=task, dataset=dataset, by=by, edges=edges, **plan.target(task))
 
     def count(self, faces: pd.DataFrame) -> pd.DataFrame:
         """Return the groups table, or raise UserError if the faces cannot be audited by these columns."""
         import pandas as pd
 
+        from faceaudit.data.bands import cut_into_bands
+        from faceaudit.data.dataset import Notes
         from faceaudit.data.faces import check_groups
         from faceaudit.data.labels import class_numbers, columns_of
 
         source, counts = f"data set '{self.dataset}'", []
+        raw, faces = faces, cut_into_bands(faces, self.by, self.edges, source, Notes(), self.target)
         check_groups(faces, list(self.by), source)
         reserved = {"failed", *({"label", "prediction"} if self.target else ())}
         for column in reserved.intersection(columns_of(self.by)) - ({self.target} & {"label"}):
             raise UserError(f"{source}: the audit has a column '{column}' of its own; give yours another name")
         if self.target:
-            faces = faces[class_numbers(faces, self.target, self.classes, source) >= 0]
+            faces = faces[class_numbers(raw, self.target, self.classes, source) >= 0]
         for by in dict.fromkeys(filter(None, [*self.by, self.target])):
             sizes = faces.groupby(by.split("+"), observed=True)["identity"].agg(faces="size", people="nunique")
             names = ["+".join(key) if isinstance(key, tuple) else key for key in sizes.index]

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 class Measure(Step):
     """Run the `audit` of that name with its `options`, on the models' outputs or on the file of `scores`."""
 
-    sources = ("metrics/**/*.py", "audits/results.py")
+    sources = ("metrics/**/*.py", "audits/results.py", "data/bands.py", "data/scores/*.py")
 
     audit: str
     options: dict[str, Any]
@@ -34,8 +34,11 @@ class Measure(Step):
     runs: tuple[Run, ...]
     target: str | None = None
     classes: tuple[str, ...] = ()
+    edges: dict[str, tuple[float, ...]] | None = None
     scores: str | None = None
     distance: bool = False
+    attributes: str | None = None
+    failed: float | None = None
 
     @classmethod
     def of(cls, plan: Plan, audit: str, task: str, dataset: str) -> Self:
@@ -62,8 +65,8 @@ class Measure(Step):
             statistics=Statistics(**plan.study.statistics.model_dump(include=chosen.statistics)),
             runs=tuple(runs),
             **plan.target(task),
-            scores=file.path if file else None,
-            distance=bool(file and file.distance),
+            edges=plan.study.edges(task, dataset),
+            **({"scores": file.path, **file.model_dump(include={"distance", "attributes", "failed"})} if file else {}),
         )
 
     def code(self) -> str:
@@ -75,8 +78,17 @@ class Measure(Step):
         from faceaudit.audits.results import Results, ScoreResults
 
         if self.scores:
-            return ScoreResults(Path(self.scores), self.by, self.statistics, distance=self.distance)
-        return Results(self.by, self.statistics, self.runs, files, self.target, self.classes)
+            people = Path(self.attributes) if self.attributes else None
+            return ScoreResults(
+                Path(self.scores),
+                self.by,
+                self.statistics,
+                distance=self.distance,
+                people=people,
+                failed=self.failed,
+                edges=self.edges,
+            )
+        return Results(self.by, self.statistics, self.runs, files, self.target, self.classes, edges=self.edges)
 
     def run(self, job: Job) -> None:
         from faceaudit.storage import declared_columns

@@ -232,6 +232,11 @@ SOURCES: dict[str, Source] = {
         "Request version 3.0, with CFD-MR and CFD-INDIA, at https://www.chicagofaces.org and unpack it. It may not be "
         "passed on.",
     ),
+    "fhibe": Source(
+        "Fair Human-Centric Image Benchmark",
+        "Register at https://fairnessbenchmark.ai.sony/download, and unpack the latest downsampled_public archive. "
+        "People may withdraw their consent, so replace it when a new one appears.",
+    ),
     "celebset": Source(
         "CelebSET",
         "There is no public release. Ask its authors (Raji et al. 2020, arXiv:2001.00964), then list the images in a "

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from faceaudit.data.formats.header import SEARCHED_ROWS, find_delimiter, find_header, split_lines
+from faceaudit.data.formats.header import SEARCHED_ROWS, Required, find_delimiter, find_header, split_lines
 from faceaudit.data.formats.names import quoted
 from faceaudit.data.formats.text import check_text, read_lines
 from faceaudit.errors import UserError
@@ -19,26 +19,31 @@ Block = tuple[dict[str, pa.Array], np.ndarray]
 """Some rows of a table: its text columns by name, and the number of each row in the file."""
 
 
-def read_delimited(path: Path, required: Sequence[str], limit: int) -> Iterator[Block]:
+def read_delimited(path: Path, required: Required, limit: int) -> Iterator[Block]:
     """Yield the rows below the header in blocks. A row with too many or too few cells is an error."""
     lines = read_lines(path, SEARCHED_ROWS)
     check_text(path, limit)
     delimiter = find_delimiter(lines, required)
     rows = split_lines(lines, delimiter)
     header = find_header(rows, required)
-    positions = header.columns(path, required)
+    header.columns(path, required)
     first = next((row for row in rows[header.row :] if any(map(str.strip, row))), [])
-    if not first and len(lines) < SEARCHED_ROWS:
-        return
+    if first or len(lines) == SEARCHED_ROWS:
+        yield from read_rows(path, delimiter, header.row, header.names, first)
+
+
+def read_rows(path: Path, delimiter: str, above: int, names: Sequence[str], first: list[str]) -> Iterator[Block]:
+    """Yield the named columns of the rows below the first `above` lines, given the cells of the `first` such row."""
+    positions = {name: position for position, name in enumerate(names) if name}
     # Either the header or the rows may end in a delimiter that the other lacks.
-    width = len(header.names)
+    width = len(names)
     if len(first) > max(positions.values()) and not any(map(str.strip, first[width:])):
         width = len(first)
-    for batch, numbers in _batches(path, delimiter, header.row, width):
+    for batch, numbers in _batches(path, delimiter, above, width):
         for position, cells in enumerate(batch.columns):
             _refuse_open_quote(path, cells, numbers, delimiter, width)
-            if position >= len(header.names) and len(filled := np.flatnonzero(pc.match_substring_regex(cells, r"\S"))):
-                raise _ragged_error(path, numbers[filled[0]], width, len(header.names), delimiter)
+            if position >= len(names) and len(filled := np.flatnonzero(pc.match_substring_regex(cells, r"\S"))):
+                raise _ragged_error(path, numbers[filled[0]], width, len(names), delimiter)
         yield {name: _unquoted(batch.column(position)) for name, position in positions.items()}, numbers
 
 

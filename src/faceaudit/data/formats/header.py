@@ -13,6 +13,11 @@ from faceaudit.errors import UserError
 SEARCHED_ROWS = 50
 DELIMITERS = "\t;|,"
 
+Required = Sequence[str | tuple[str, ...]]
+"""The columns that a table must have. Of a tuple of names, any one will do."""
+
+csv.field_size_limit(1 << 23)  # FHIBE's outlines exceed the default of 128 KB.
+
 
 @dataclass(frozen=True)
 class Header:
@@ -28,33 +33,35 @@ class Header:
     names: list[str]
     found: int
 
-    def columns(self, path: Path, required: Sequence[str]) -> dict[str, int]:
+    def columns(self, path: Path, required: Required) -> dict[str, int]:
         """Return the position of each named column, after checking that the required ones are there, once."""
         named = [name for name in self.names if name]
         if not named:
             raise UserError(f"{path} is empty")
         if len(self.names) > MAX_COLUMNS:
             raise UserError(f"{path} has {len(self.names):,} columns; the limit is {MAX_COLUMNS:,}")
-        for name in required:
-            if name not in named:
+        choices = _choices(required)
+        for choice in choices:
+            if set(choice).isdisjoint(named):
                 others = [other for other in named if other not in required]
-                raise UserError(f"{path}: {no_such_column(name, others)} (the header needs {', '.join(required)})")
+                needs = ", ".join(" or ".join(names) for names in choices)
+                raise UserError(f"{path}: {no_such_column(choice[0], others)} (the header needs {needs})")
         name, count = Counter(named).most_common(1)[0]
         if count > 1:
             raise UserError(f"{path}, row {self.row}: {count} columns are called {quoted(name)}; rename or remove one")
         return {name: position for position, name in enumerate(self.names) if name}
 
 
-def find_header(rows: Sequence[Sequence[str]], required: Sequence[str]) -> Header:
+def find_header(rows: Sequence[Sequence[str]], required: Required) -> Header:
     """Return the row with most of the required names; among equals, the first of the widest."""
-    headers = []
+    headers, choices = [], _choices(required)
     for number, row in enumerate(rows, start=1):
         names = [column_name(cell) for cell in row]
-        headers.append(Header(number, names, len(set(required) & set(names))))
+        headers.append(Header(number, names, sum(not set(choice).isdisjoint(names) for choice in choices)))
     return max(headers, key=lambda header: (header.found, _extent(header.names)), default=Header(1, [], 0))
 
 
-def find_delimiter(lines: Sequence[str], required: Sequence[str]) -> str:
+def find_delimiter(lines: Sequence[str], required: Required) -> str:
     """Return the delimiter that reveals the required names; among equals, the rarest one that splits most lines."""
 
     def merit(delimiter: str) -> tuple[int, bool]:
@@ -68,6 +75,10 @@ def find_delimiter(lines: Sequence[str], required: Sequence[str]) -> str:
 def split_lines(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     """Return the cells of each line."""
     return [next(csv.reader([line.strip("\r\n")], delimiter=delimiter, skipinitialspace=True), []) for line in lines]
+
+
+def _choices(required: Required) -> list[tuple[str, ...]]:
+    return [(names,) if isinstance(names, str) else names for names in required]
 
 
 def _extent(names: Sequence[str]) -> int:

@@ -1,4 +1,4 @@
-"""Read pair lists in LFW's format, which RFW shares."""
+"""Read pair lists that have no header: LFW's and RFW's, CALFW's and CPLFW's, and lines of `a b 1`."""
 
 import re
 from collections.abc import Iterable
@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from faceaudit.data.formats import cells
+from faceaudit.data.formats.headerless import read_headerless
 from faceaudit.data.formats.limits import MAX_PAIRS
 from faceaudit.data.formats.names import quoted
 from faceaudit.data.formats.text import TEXT, check_text, read_lines
 from faceaudit.errors import UserError
 
 FOLDS = 10
+PAIR_COLUMNS = ("path_a", "path_b", "genuine")
 _HEADER = re.compile(r"(?:([0-9]{1,9})[\s,;]+)?([0-9]{1,9})[\s,;]*")
 _NAME, _NUMBER, _GAP = r"([^\s,;](?:[^\t,;]{0,200}?[^\s,;])??)", r"([0-9]{1,9})", r"[\s,;]+"
 _GENUINE = re.compile(_GAP.join([_NAME, _NUMBER, _NUMBER]) + r"[\s,;]*")
@@ -52,7 +55,7 @@ def read_lfw_list(path: Path) -> pd.DataFrame:
         rows.append(row)
     if not rows:
         raise UserError(f"{path} lists no pairs")
-    pairs = pd.DataFrame(rows, columns=["path_a", "path_b", "genuine"], index=list(lines))
+    pairs = pd.DataFrame(rows, columns=list(PAIR_COLUMNS), index=list(lines))
     pairs = pairs.astype({"path_a": TEXT, "path_b": TEXT})
     folds = _folds_by_runs(pairs["genuine"].to_numpy())
     if header:
@@ -64,6 +67,39 @@ def read_lfw_list(path: Path) -> pd.DataFrame:
             )
     if folds > 1:
         pairs["fold"] = equal_folds(len(pairs), folds)
+    return pairs
+
+
+def read_plain_list(path: Path) -> pd.DataFrame | None:
+    """Read lines of `image_a image_b genuine`, or two lines of `image label` for each pair, as `read_lfw_list` does.
+
+    Returns None for any other file.
+    """
+    label = "|".join([r"[0-9]+(\.0)?", *cells.PAIR_KINDS])
+    listed = read_headerless(path, [("image", "label"), PAIR_COLUMNS], label, PAIR_COLUMNS[:2])
+    if listed is None:
+        return None
+    if "image" in listed:
+        return _from_two_lines(listed, path)
+    return listed.assign(genuine=cells.genuine_flags(listed["genuine"], path))
+
+
+def _from_two_lines(lines: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Return pairs whose label is 0 for impostors, and otherwise 1 (CPLFW) or the number of the fold (CALFW).
+
+    Both lists hold all genuine pairs and then all impostors, and each fold takes an equal run of either kind.
+    """
+    labels, first = cells.whole_numbers(lines["label"], path), lines[::2]
+    alone = np.append(labels[1::2], [-1] * (len(lines) % 2)) != labels[::2]
+    cells.refuse(first["image"], alone, path, "needs its partner on the next line, with the same label")
+    labels, genuine = labels[::2], labels[::2] > 0
+    pairs = pd.DataFrame({"path_a": first["image"], "path_b": lines["image"].array[1::2], "genuine": genuine})
+    half = len(pairs) // 2
+    if labels.max() > 1 or (len(pairs) % (2 * FOLDS) == 0 and genuine[:half].all() and not genuine[half:].any()):
+        named, folds = np.unique(labels[genuine], return_inverse=True)
+        pairs["fold"] = np.int32(0)
+        pairs.loc[genuine, "fold"] = folds.astype(np.int32) if len(named) > 1 else equal_folds(len(folds))
+        pairs.loc[~genuine, "fold"] = equal_folds(int(np.sum(~genuine)), len(named) if len(named) > 1 else FOLDS)
     return pairs
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from faceaudit.data.formats.names import label_key
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif", ".pgm", ".ppm")
 
 
 def normalise_path(path: str) -> str:
@@ -60,12 +60,17 @@ def ends_alike(one: str, other: str) -> bool:
 
 
 def images_under(root: Path) -> list[str]:
-    """Return the sorted relative paths of all images below `root`, without the hidden copies that macOS leaves."""
+    """Return the sorted relative paths of all images below `root`."""
+    return [name for name in files_under(root) if name.lower().endswith(IMAGE_SUFFIXES)]
+
+
+def files_under(root: Path) -> list[str]:
+    """Return the sorted relative paths of all files below `root`, without the hidden copies that macOS leaves."""
     found = []
     for folder, folders, files in os.walk(root, followlinks=True):
         folders[:] = filter(is_visible, folders)
         prefix = Path(folder).relative_to(root).as_posix() + "/" if folder != str(root) else ""
-        found += [prefix + name for name in files if name.lower().endswith(IMAGE_SUFFIXES) and is_visible(name)]
+        found += [prefix + name for name in files if is_visible(name)]
     return sorted(found)
 
 

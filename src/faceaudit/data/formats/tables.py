@@ -1,7 +1,7 @@
 """Read tables from delimited text, workbooks and Parquet, with every cell as text."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from faceaudit.data.formats.delimited import Block, read_delimited
-from faceaudit.data.formats.header import SEARCHED_ROWS, find_header
+from faceaudit.data.formats.header import SEARCHED_ROWS, Required, find_header
 from faceaudit.data.formats.limits import MAX_FACES
 from faceaudit.data.formats.names import quoted
 from faceaudit.data.formats.text import TEXT, reading, too_many_rows
@@ -25,7 +25,7 @@ PARQUET = (".parquet", ".pq")
 
 
 def read_table(
-    path: Path, required: Sequence[str] = (), *, wanted: Callable[[str], bool] | None = None, limit: int = MAX_FACES
+    path: Path, required: Required = (), *, wanted: Callable[[str], bool] | None = None, limit: int = MAX_FACES
 ) -> pd.DataFrame:
     """Read a table from CSV or TSV (UTF-8; commas, semicolons, tabs or bars), Parquet or an Excel workbook.
 
@@ -42,7 +42,7 @@ def read_table(
 
 
 def read_blocks(
-    path: Path, required: Sequence[str] = (), *, wanted: Callable[[str], bool] | None = None, limit: int = MAX_FACES
+    path: Path, required: Required = (), *, wanted: Callable[[str], bool] | None = None, limit: int = MAX_FACES
 ) -> Iterator[pd.DataFrame]:
     """Yield the result of `read_table` in blocks, for a caller that holds a long table in a more compact form."""
     suffix = path.suffix.lower()
@@ -52,16 +52,20 @@ def read_blocks(
     rows = 0
     with reading(path):
         for columns, numbers in source(path, required, limit):
-            kept = {name: _stripped(cells) for name, cells in columns.items() if wanted is None or wanted(name)}
-            block = pd.DataFrame({name: pd.array(cells, dtype=TEXT) for name, cells in kept.items()}, index=numbers)
-            if all(cells.null_count for cells in kept.values()):
-                block = block.dropna(how="all")
+            block = as_frame({name: cells for name, cells in columns.items() if not wanted or wanted(name)}, numbers)
             rows += len(block)
             if rows > limit:
                 raise too_many_rows(path, limit)
             yield block
     if not rows:
         raise UserError(f"{path} has no rows below its header")
+
+
+def as_frame(columns: dict[str, pa.Array], numbers: np.ndarray) -> pd.DataFrame:
+    """Return a block's stripped text, without its empty rows."""
+    columns = {name: _stripped(cells) for name, cells in columns.items()}
+    frame = pd.DataFrame({name: pd.array(cells, dtype=TEXT) for name, cells in columns.items()}, index=numbers)
+    return frame.dropna(how="all") if all(cells.null_count for cells in columns.values()) else frame
 
 
 def is_text(path: Path) -> bool:
@@ -75,7 +79,7 @@ def _stripped(cells: pa.Array) -> pa.Array:
     return pc.if_else(empty, None, cells) if empty.true_count else cells
 
 
-def _parquet(path: Path, required: Sequence[str], limit: int) -> Iterator[Block]:
+def _parquet(path: Path, required: Required, limit: int) -> Iterator[Block]:
     with path.open("rb") as stream:
         try:
             file = pyarrow.parquet.ParquetFile(stream)
@@ -103,7 +107,7 @@ def _as_text(cells: pa.Array) -> pa.Array:
         return pa.nulls(len(cells), pa.large_string())
 
 
-def _workbook(path: Path, required: Sequence[str], limit: int) -> Iterator[Block]:
+def _workbook(path: Path, required: Required, limit: int) -> Iterator[Block]:
     sheets = _sheets(path)
     headers = {title: find_header(rows[:SEARCHED_ROWS], required) for title, rows in sheets.items()}
     title = max(headers, key=lambda title: (headers[title].found, any(headers[title].names)))

@@ -49,25 +49,33 @@ def refuse_web_page(path: Path, opening: str) -> None:
         )
 
 
-def read_fields(path: Path, columns: Sequence[str], *, delimiter: str | None = None, skip: int = 0) -> pd.DataFrame:
-    """Read a published list that has no header, as text indexed by row number.
+def read_fields(
+    path: Path,
+    columns: Sequence[str],
+    *,
+    delimiter: str | None = None,
+    skip: int = 0,
+    cure: str = "the file is damaged or cut short, so get it again",
+) -> pd.DataFrame:
+    """Read a list that has no header, as text indexed by row number. Lines that start with `# ` are comments.
 
     Args:
         columns: A name for each field.
         delimiter: By default, any run of spaces and tabs.
         skip: Lines to pass over at the top.
+        cure: What to say of a row with too many or too few fields.
     """
     read_lines(path, 10)
     with reading(path):
         text = path.read_text(encoding="utf-8-sig")
     lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()[skip:])
-    rows = np.flatnonzero(pc.binary_length(lines))
+    rows = np.flatnonzero(pc.and_not(pc.greater(pc.binary_length(lines), 0), pc.starts_with(lines, "# ")))
     lines = lines.take(rows)
     fields = pc.split_pattern(lines, delimiter) if delimiter else pc.utf8_split_whitespace(lines)
     if len(wrong := np.flatnonzero(np.asarray(pc.list_value_length(fields)) != len(columns))):
         raise UserError(
             f"{path}, row {rows[wrong[0]] + skip + 1}: expected {len(columns)} fields, "
-            f"found {quoted(lines[wrong[0]])}; the file is damaged or cut short, so get it again"
+            f"found {quoted(lines[wrong[0]])}; {cure}"
         )
     if not len(rows):
         raise UserError(f"{path} is empty; get it again")

@@ -44,7 +44,7 @@ def decode(encoded: bytes) -> np.ndarray:
         raise UnreadableImage("the file is empty")
     stream = io.BytesIO(encoded)
     try:
-        image = Image.open(stream, formats=FORMATS)
+        image = _open(stream)
         if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
             raise UnreadableImage(_TOO_LARGE)
         # An interrupted copy can end in zeros, which libjpeg would take for pixels.
@@ -57,9 +57,18 @@ def decode(encoded: bytes) -> np.ndarray:
     except Image.DecompressionBombError as error:
         raise UnreadableImage(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        raise UnreadableImage(f"the file is damaged, or none of {', '.join(FORMATS)}") from error
+        raise UnreadableImage(f"the file is damaged, or none of {', '.join(FORMATS)}, HEIC") from error
     except Exception as error:  # Pillow's decoders raise a dozen types
         raise UnreadableImage(f"the file is truncated or damaged ({error})") from error
+
+
+def _open(stream: io.BytesIO) -> Image.Image:
+    opening = stream.getvalue()[:40]
+    if opening[4:8] != b"ftyp" or b"avif" in opening:  # AVIF shares its container with HEIC.
+        return Image.open(stream, formats=FORMATS)
+    from pillow_heif import HeifImageFile
+
+    return HeifImageFile(stream)
 
 
 def _rgb(image: Image.Image) -> np.ndarray:

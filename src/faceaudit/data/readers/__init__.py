@@ -10,7 +10,7 @@ from faceaudit.errors import UserError
 if TYPE_CHECKING:
     from faceaudit.data.dataset import Dataset
 
-READERS = dict(table=1, lfw=1, rfw=1, bupt=1, bfw=1, adience=1, cfd=1, fairface=1, utkface=1, celeba=1)  # noqa: C408
+READERS = dict(table=1, lfw=1, rfw=1, bupt=1, bfw=1, adience=1, cfd=1, fairface=1, utkface=1, celeba=1, fhibe=1)  # noqa: C408
 """Each reader's version. It goes up when the reader's table changes, which reruns all that was made from it."""
 
 

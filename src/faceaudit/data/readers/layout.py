@@ -51,6 +51,7 @@ PARTS = {
     "fairface": Parts("FairFace", ("train", "val", "fairface-img-*"), ("fairface_label_*.csv",)),
     "utkface": Parts("UTKFace"),
     "celeba": Parts("CelebA", ("img_align_celeba", "Img", "Anno", "Eval"), ("list_*", "identity_CelebA.txt")),
+    "fhibe": Parts("FHIBE", ("data", "raw", "processed", "fhibe_downsampled", "fhibe_face_crop_align")),
 }
 
 

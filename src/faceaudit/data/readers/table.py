@@ -14,22 +14,29 @@ from faceaudit.data.formats.names import quoted
 from faceaudit.data.formats.paths import find_on_disk, normalise_path
 from faceaudit.data.formats.tables import read_table
 from faceaudit.data.formats.text import TEXT
+from faceaudit.data.readers.folders import read_folders
 from faceaudit.errors import UserError
+
+_IMAGE_COLUMNS = ("path", "file", "filename", "image")
 
 
 def read(path: Path, *, numbered: bool = False, in_place_of_images: Sequence[str] = ()) -> Dataset:
     """Read `path` (relative to the table), `identity` if known, landmarks `x1`, `y1` to `x5`, `y5` if all ten
-    columns are there, and any other column as an attribute.
+    columns are there, and any other column as an attribute. A folder must hold a folder for each person.
 
     Args:
         numbered: Add `_row`, each face's place among the table's rows, and `_rows`, their number.
         in_place_of_images: The columns that it must have if no image is needed. `path` is then optional.
     """
     if path.is_dir():
-        raise UserError(f"{path} is a folder; give a face table, or name the data set's reader, as in lfw:{path}")
-    table = read_table(path, in_place_of_images or ["path"])
+        if numbered or in_place_of_images:
+            raise UserError(f"{path} is a folder; saved embeddings and predictions need a face table, with their rows")
+        return read_folders(path)
+    table = read_table(path, in_place_of_images or [_IMAGE_COLUMNS])
+    column = next((name for name in _IMAGE_COLUMNS if name in table and name not in in_place_of_images), None)
+    images = table.pop(column) if column else pd.Series(index=table.index, dtype=TEXT)
     root, notes = path.absolute().parent, Notes()
-    faces = pd.DataFrame({"path": _names(table) if in_place_of_images else _paths(table.pop("path"), root, path)})
+    faces = pd.DataFrame({"path": _names(images) if in_place_of_images else _paths(images, root, path)})
     identities = table.pop("identity") if "identity" in table else pd.Series(index=table.index, dtype=TEXT)
     spell = partial(cells.identity_spellings, path=path)
     faces["identity"] = cells.unify_spellings([identities], spell)[0].astype(TEXT)
@@ -49,12 +56,10 @@ def read(path: Path, *, numbered: bool = False, in_place_of_images: Sequence[str
     return Dataset(faces.reset_index(drop=True), root, notes=notes.table())
 
 
-def _names(table: pd.DataFrame) -> pd.Series:
+def _names(images: pd.Series) -> pd.Series:
     """Return what stands for each face without an image: its path if it has one, else its row."""
-    rows = "row " + pd.Series(table.index, table.index).astype(TEXT)
-    return (
-        table.pop("path").map(normalise_path, na_action="ignore").fillna(rows).astype(TEXT) if "path" in table else rows
-    )
+    rows = "row " + pd.Series(images.index, images.index).astype(TEXT)
+    return images.map(normalise_path, na_action="ignore").astype(TEXT).fillna(rows)
 
 
 def _paths(written: pd.Series, root: Path, path: Path) -> pd.Series:

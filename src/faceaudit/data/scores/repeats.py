@@ -31,13 +31,14 @@ def drop_repeated_pairs(pairs: pd.DataFrame, files: list[pd.Series], perfect: fl
         flawless = (genuine - perfect).abs() < _ROUNDING
         if genuine[~flawless].std() > 0:  # They are not mere decisions, such as 1 and 0.
             what = "genuine pairs with a perfect score, kept; path_a and path_b would show if they are one photo"
-            notes.add(what, _row_names(genuine.index[flawless]))
-    notes.add("pairs of a photo with itself, left out", _row_names(pairs.index[itself]))
-    notes.add("repeated pairs, left out", _row_names(pairs.index[repeated]))
+            notes.add(what, row_names(genuine.index[flawless]))
+    notes.add("pairs of a photo with itself, left out", row_names(pairs.index[itself]))
+    notes.add("repeated pairs, left out", row_names(pairs.index[repeated]))
     return pairs[~(itself | repeated)] if itself.any() or repeated.any() else pairs
 
 
-def _row_names(numbers: pd.Index) -> list[str]:
+def row_names(numbers: pd.Index) -> list[str]:
+    """Return rows' numbers as notes name them."""
     return [f"row {number}" for number in numbers]
 
 
