@@ -3,9 +3,12 @@
 import pandas as pd
 import pytest
 
+from faceaudit.config import parse_study
 from faceaudit.data.people import with_people
 from faceaudit.data.readers import read_dataset
 from faceaudit.errors import UserError
+from faceaudit.plan.plan import Plan
+from faceaudit.steps.data import Faces, Groups
 from tests.miniatures import write
 
 PHOTOS = ["007/1.jpg", "007/2024/IMG_2.HEIC", "Ann_Le\u0301e/1.png", "bob/1.jpg"]
@@ -82,3 +85,19 @@ def test_a_face_table_and_its_people_fill_each_others_gaps(tmp_path, column):
     ]
     with pytest.raises(UserError, match="gives 'eve' the gender 'male', but the faces say 'female'"):
         with_people(dataset, write(tmp_path / "people.csv", "identity,gender\neve,male\n"))
+
+
+def test_a_study_joins_the_people_and_cuts_bands_only_when_it_counts_groups(tmp_path):
+    read(tmp_path, "identity,age\n007,17\nAnn_Lée,18\nbob,70\n")
+
+    def plan(by):
+        photos = {"path": str(tmp_path / "photos"), "attributes": str(tmp_path / "people.csv")}
+        task = {"datasets": {"photos": [by]}, "models": {"sface": {"model": "sface"}}}
+        return Plan(parse_study({"output": str(tmp_path), "datasets": {"photos": photos}, "verification": task}, ""))
+
+    step = Faces.of(plan("age:18"), "photos")
+    assert step == Faces.of(plan("age:30"), "photos")
+    faces = step.read().faces
+    assert faces["age"].tolist() == ["17", "17", "18", "70"]
+    groups = Groups.of(plan("age:18"), "verification", "photos").count(faces)
+    assert groups[["by", "group", "people"]].to_numpy().tolist() == [["age", "under 18", 1], ["age", "18 and over", 2]]

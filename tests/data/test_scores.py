@@ -111,6 +111,7 @@ def test_a_model_at_chance_is_not_refused(tmp_path):
         ("1 1 0.9 1\n1 2 0.1 0\n", "not in bob's order"),
         ("a.jpg b.jpg 1 0.9\na.jpg c.jpg 0 0.1\n", "not in bob's order"),
         ("1 1 x 0.9\n1 2 x 0.1\n1 2 0.1\n", "row 3: expected 4 fields"),
+        ("1 2 0.1\n1 1 x 0.9\n1 2 x 0.1\n", "row 1: expected 4 fields"),
         ("one,other,same,similarity\n1,1,1,0.9\n1,2,0,0.1\n", "no column 'score'"),
         ("1 1 x 0.9\n1 2 x 0.1\n", "no column 'group'.*--people"),
         (CLEAN.replace("fold", "group"), "keep one form"),
@@ -193,6 +194,11 @@ FOUR = lines([(a, b, f"s{b}/1", score) for a, b, score in COMPARED], " ")
 def test_identities_and_a_table_of_people_give_the_same_pairs(tmp_path, text):
     pairs = read(tmp_path, text, people=write(tmp_path / "people.csv", PEOPLE))
     assert pairs[ROWS[0][:-1]].to_numpy().tolist() == [row[:-1] for row in ROWS[1:]]
+
+
+def test_a_failure_in_the_first_row_of_a_list_is_no_title(tmp_path):
+    pairs = read(tmp_path, "1,1,x,\n1,1,y,0.9\n1,2,z,0.1\n", by=None)
+    np.testing.assert_array_equal(pairs["score"], [np.nan, 0.9, 0.1])
 
 
 def test_bobs_csv_has_attributes_failures_and_attacks(tmp_path):

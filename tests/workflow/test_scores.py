@@ -64,6 +64,27 @@ def test_another_audit_in_the_same_folder_leaves_only_its_own_figures(tmp_path):
     assert "count in no group" in (tmp_path / "out/report.html").read_text()
 
 
+def test_four_columns_with_a_workbook_of_people_bands_and_a_marker_of_failure(tmp_path):
+    """The system fails on half of the oldest people's probes, and is otherwise the same for all."""
+    random, ages = np.random.default_rng(0), np.tile(np.arange(10, 70), 3)
+    claimed = np.repeat(np.arange(180), 20)
+    real = np.where(np.arange(3600) % 2, claimed, (claimed + random.integers(1, 180, 3600)) % 180)
+    failed = (ages[real] >= 50) & (random.random(3600) < 0.5)
+    scores = np.where(failed, -1, random.normal(100 + 60 * (claimed == real), 10))
+    rows = [(f"{a:03d}", f"{b:03d}", "probe", score) for a, b, score in zip(claimed, real, scores, strict=True)]
+    miniatures.write(tmp_path / "scores-dev", miniatures.lines(rows, " "))
+    pd.DataFrame({"Subject ID": range(180), "Age": ages}).to_excel(tmp_path / "people.xlsx", index=False)
+    options = ("--people", "people.xlsx", "--by", "age:30,50", "--failed", "-1", "--threshold", "130")
+    run(tmp_path, "faceaudit", "scores", "scores-dev", *options, "--out", "out")
+    rates = (
+        table(tmp_path / "out", "metrics").query("by == 'age' and metric == 'fnmr_with_failures'").set_index("group")
+    )
+    bands = pd.cut(ages[real], [0, 30, 50, 99], right=False, labels=["under 30", "30 to 49", "50 and over"])
+    expected = pd.Series(scores < 130)[claimed == real].groupby(bands[claimed == real], observed=True).sum()
+    assert rates["errors"].drop("all").to_dict() == expected.to_dict()
+    assert rates.index[rates["verdict"] == "exceeds"].tolist() == ["50 and over"]
+
+
 def test_a_jobs_error_is_one_short_message(audited):
     folder = audited[0].parent
     output = run(

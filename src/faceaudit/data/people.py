@@ -17,7 +17,7 @@ from faceaudit.data.formats.tables import read_table
 from faceaudit.data.formats.text import TEXT
 from faceaudit.errors import UserError
 
-_NAMING = ("identity", "person", "name", "subject", "subject_id", "id", "folder")
+_NAMING = ("identity", "person", "name", "subject", "subject_id", "subject id", "id", "folder")
 
 
 def read_people(path: Path, identities: Collection[str], notes: Notes) -> pd.DataFrame:

@@ -28,28 +28,30 @@ def read_headerless(path: Path, forms: Sequence[Sequence[str]], last: str, heade
     if any(find_header(rows, header).found for rows in split.values()):
         return None
     for delimiter, rows in {**split, "": [line.split() for line in lines]}.items():
-        if (start := _first_row(rows, names, last)) is not None:
+        if found := _first_row(rows, names, last):
             check_text(path, MAX_PAIRS)
-            form = names[_width(rows[start])]
+            start, first = found
+            form = names[_width(first)]
             if not delimiter:
-                return read_fields(path, form, skip=start, cure="complete the row, or separate all fields by tabs")
+                return read_fields(path, form, skip=start, cure="correct or remove the row")
             with reading(path):
-                return pd.concat(as_frame(*block) for block in read_rows(path, delimiter, start, form, rows[start]))
+                return pd.concat(as_frame(*block) for block in read_rows(path, delimiter, start, form, first))
     return None
 
 
-def _first_row(rows: list[list[str]], forms: Mapping[int, object], last: str) -> int | None:
-    """Return where the rows of a form begin, unless most lines are something else or a header stands above them."""
+def _first_row(rows: list[list[str]], forms: Mapping[int, object], last: str) -> tuple[int, list[str]] | None:
+    """Return where a list begins, and its first whole row; None if most lines fit no form, or follow a header."""
     widths = {place: width for place, row in enumerate(rows) if (width := _width(row)) and not row[0].startswith("#")}
-    fitting = [
-        place
-        for place, width in widths.items()
-        if width in forms and re.fullmatch(last, rows[place][width - 1].strip(), re.IGNORECASE)
-    ]
+    ending = [place for place, width in widths.items() if re.fullmatch(last, rows[place][width - 1].strip(), re.I)]
+    fitting = [place for place in ending if widths[place] in forms]
     if 2 * len(fitting) <= len(widths):
         return None
-    start = fitting[0]
-    return None if any(width == widths[start] for place, width in widths.items() if place < start) else start
+    full, above = widths[fitting[0]], [place for place in widths if place < fitting[0]]
+    if any(widths[place] == full for place in above):
+        return None
+    # A first row that lacks its last cell, or has one too many, is no title.
+    damaged = [place for place in above if widths[place] == full - 1 or (widths[place] > full and place in ending)]
+    return [*damaged, fitting[0]][0], rows[fitting[0]]
 
 
 def _width(row: list[str]) -> int:

@@ -75,7 +75,7 @@ def read_plain_list(path: Path) -> pd.DataFrame | None:
 
     Returns None for any other file.
     """
-    label = "|".join([r"[0-9]+(\.0)?", *cells.PAIR_KINDS])
+    label = "|".join([r"[0-9][0-9.e+]*", *cells.PAIR_KINDS])
     listed = read_headerless(path, [("image", "label"), PAIR_COLUMNS], label, PAIR_COLUMNS[:2])
     if listed is None:
         return None

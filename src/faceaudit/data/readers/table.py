@@ -17,7 +17,7 @@ from faceaudit.data.formats.text import TEXT
 from faceaudit.data.readers.folders import read_folders
 from faceaudit.errors import UserError
 
-_IMAGE_COLUMNS = ("path", "file", "filename", "image")
+_IMAGE_COLUMNS = ("path", "file", "filename", "file_name", "image")
 
 
 def read(path: Path, *, numbered: bool = False, in_place_of_images: Sequence[str] = ()) -> Dataset:
