@@ -11,6 +11,10 @@ from faceaudit.errors import UserError, shortage
 from faceaudit.stopping import stop_on_signals
 
 
+class _Refusal(click.ClickException):
+    exit_code = 2
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -95,6 +99,42 @@ def report(study: Path) -> None:
     from faceaudit.cli.report import redraw
 
     click.echo(redraw(study / "study.yaml" if study.is_dir() else study))
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@option(
+    "--baseline",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="An earlier audit of the same faces.",
+)
+@click.option(
+    "--max",
+    "most",
+    multiple=True,
+    metavar="METRIC=VALUE",
+    help="A limit for every group, such as fnmr=0.02. Repeatable.",
+)
+@click.option(
+    "--min", "least", multiple=True, metavar="METRIC=VALUE", help="The same from below, such as accuracy=0.95."
+)
+@click.option("--strict", is_flag=True, help="End with 3 if something is undecided.")
+def gate(folder: Path, baseline: Path | None, most: tuple[str, ...], least: tuple[str, ...], strict: bool) -> None:
+    """End with 0 if the audit in FOLDER passes, 1 if it fails, and 2 if it cannot be checked.
+
+    It fails on a broken set-up, a group that exceeds the tolerance, a value beyond a limit, and a rate that is
+    significantly worse than in the baseline.
+    """
+    from faceaudit.gate.decision import decide
+    from faceaudit.gate.limits import Limit
+
+    try:
+        limits = [Limit.parse("max", text) for text in most] + [Limit.parse("min", text) for text in least]
+        decision = decide(folder, baseline=baseline, limits=limits, strict=strict)
+    except UserError as error:
+        raise _Refusal(str(error)) from None
+    click.echo(decision.markdown())
+    raise SystemExit(decision.status)
 
 
 @main.command("check-model")

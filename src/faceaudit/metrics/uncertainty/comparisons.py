@@ -30,17 +30,17 @@ def judged_rates(findings: Findings) -> Judged:
     }
 
 
-def changes(ours: Judged, theirs: Judged) -> dict[Key, str]:
+def changes(ours: Judged, theirs: Judged, comparisons: int = 1) -> dict[Key, str]:
     """Return whether each rate is better or worse than the reference's, or undecided.
 
-    An equal model is called worse somewhere in at most 5% of audits. The overall rates share one half of that, and the
-    groups' rates the other.
+    An equal model is called worse somewhere, in any of so many `comparisons`, in at most 5% of audits. The overall
+    rates share one half of that, and the groups' rates the other.
     """
     shared = [key for key in ours if key in theirs]
     overall = sum(key.by == ALL for key in shared)
     verdicts = {}
     for key in shared:
-        z = -float(ndtri(0.025 / (overall if key.by == ALL else len(shared) - overall)))
+        z = -float(ndtri(0.025 / comparisons / (overall if key.by == ALL else len(shared) - overall)))
         low, high = difference_interval(ours[key], theirs[key], z)
         up, down = (BETTER, WORSE) if METRICS[key.metric].higher_is_better else (WORSE, BETTER)
         verdicts[key] = up if low > 0 else down if high < 0 else UNDECIDED
