@@ -64,7 +64,7 @@ class Coverage:
     naive: float | None
 
 
-def _simulate(study: Callable[[int], Any], runs: int, number: int) -> list[Any]:
+def simulate(study: Callable[[int], Any], runs: int, number: int) -> list[Any]:
     """Return the results of a study under `runs` seeds of its own."""
     seeds = range(number * 1_000_000, number * 1_000_000 + runs)
     if runs < 100:
@@ -85,7 +85,7 @@ def _coverage(rows: pd.DataFrame, truth: Any) -> Coverage:
 def coverage(runs: int, design: Design = DESIGNS["balanced"]) -> dict[str, Coverage]:
     """Return the coverage of three groups' rates at a given threshold, and of the measures that follow from them."""
     study = partial(design.measure, FMRS, [FNMR] * 3, {"threshold": THRESHOLD, "tar_at": (0.01,)})
-    results = pd.concat(_simulate(study, runs, 0))
+    results = pd.concat(simulate(study, runs, 0))
     fmr = np.array(FMRS)
     separation = -ndtri(fmr) - ndtri(FNMR)
     eer = ndtr(-separation / 2)
@@ -119,7 +119,7 @@ def coverage(runs: int, design: Design = DESIGNS["balanced"]) -> dict[str, Cover
 def _verdicts(
     design: Design, fmr: Sequence[float], fnmr: Sequence[float], runs: int, number: int, **statistics: Any
 ) -> pd.DataFrame:
-    rows = pd.concat(_simulate(partial(design.measure, fmr, fnmr, {"tar_at": (), **statistics}), runs, number))
+    rows = pd.concat(simulate(partial(design.measure, fmr, fnmr, {"tar_at": (), **statistics}), runs, number))
     return rows[rows["verdict"].notna()]
 
 
@@ -152,7 +152,7 @@ def _bands(factors: list[float], people: int, seed: int) -> dict[str, pd.DataFra
 
 def false_bands(runs: int, people: int = 50) -> tuple[float, Coverage]:
     """Return how often any band of three equal groups is significant, and the coverage of one band's importance."""
-    studies = _simulate(partial(_bands, [1, 1, 1], people), runs, 3)
+    studies = simulate(partial(_bands, [1, 1, 1], people), runs, 3)
     rows = pd.concat(tables["frequency"] for tables in studies)
     rows = rows.query(f"by == 'group' and group != 'all' and pairs == 'all' and band == {PLANTED_BAND}")
     rows = rows.rename(columns={"importance": "value"}).assign(errors=None)
@@ -162,7 +162,7 @@ def false_bands(runs: int, people: int = 50) -> tuple[float, Coverage]:
 
 def true_bands(runs: int) -> float:
     """Return how often a band is significant that is twice as important for one of two groups of 50 people."""
-    tests = (tables["band_tests"] for tables in _simulate(partial(_bands, [1, PLANTED_FACTOR], 50), runs, 4))
+    tests = (tables["band_tests"] for tables in simulate(partial(_bands, [1, PLANTED_FACTOR], 50), runs, 4))
     return float(np.mean([rows.loc[rows["band"] == PLANTED_BAND, "significant"].all() for rows in tests]))
 
 

@@ -1,6 +1,7 @@
 """Simulated people whose true error rates and band importances are known."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,24 @@ def scored_pairs(
 
     Pairs across two groups have the lowest FMR of any group.
     """
+    frame, means, noise = _population(seed, fmr, fnmr, people, images, pairing)
+    return frame.assign(score=noise() + means)
+
+
+def two_models(
+    seed: int, fmr: Sequence[float], fnmr: Sequence[float], likeness: float, *design: Any
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the `scored_pairs` of two models with the same true rates, whose scores correlate by `likeness`."""
+    frame, means, noise = _population(seed, fmr, fnmr, *design)
+    first = noise()
+    second = likeness * first + np.sqrt(1 - likeness**2) * noise()
+    return frame.assign(score=first + means), frame.assign(score=second + means)
+
+
+def _population(
+    seed: int, fmr: Sequence[float], fnmr: Sequence[float], people: int | Sequence[int], images: Any, pairing: Pairing
+) -> tuple[pd.DataFrame, np.ndarray, Callable[[], np.ndarray]]:
+    """Return pairs, their mean scores, and a function that draws one model's deviations from those."""
     random = np.random.default_rng(seed)
     person, group = _people(random, len(fmr), people, images)
     pairs = pairing(random, person, group)
@@ -116,8 +135,11 @@ def scored_pairs(
     frame = _frame(first, second, person, group)
     own = frame["group"].cat.codes.to_numpy()
     means = np.where(frame["genuine"], -ndtri(fnmr)[own], ndtri([*fmr, min(fmr)])[own])
-    frame = frame.assign(**pairs.filter(["for_accuracy"]))
-    return frame.assign(score=correlated_normals(random, first, second, person) + means)
+    return (
+        frame.assign(**pairs.filter(["for_accuracy"])),
+        means,
+        lambda: correlated_normals(random, first, second, person),
+    )
 
 
 def explained_pairs(

@@ -17,8 +17,7 @@ _MEASURES = {
     "even_model": "by:text metric:text median:real high:real note:text",
     "comparison": f"reference:text by:text group:text metric:text operating_point:text difference:real {_INTERVAL}"
     " verdict:text",
-    "resamples": "by:text group:text metric:text value:real error:real trials:real clustered:bool"
-    " scores:vector cases:text",
+    "resamples": "by:text group:text metric:text value:real people:real deviations:vector cases:text",
     "shifts": "reference:text group:text shift:real aligned_shift:real standard_error:real faces:int",
     "frequency": f"by:text group:text pairs:text band:int importance:real {_INTERVAL}",
     "band_spread": "by:text group:text pairs:text band:int std:real total:int left_out:int note:text",

@@ -17,8 +17,10 @@ CHECKOUT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 
 
-def run(folder, program, *arguments, ok=True, env=None):
-    """Run a program of this environment, and return all that it printed."""
+def run(folder, program, *arguments, ok=True, env=None, path=None):
+    """Run a program of this environment, and return all that it printed. It imports first from `path`."""
+    if path:
+        env = {"PYTHONPATH": os.pathsep.join(filter(None, [str(path), os.environ.get("PYTHONPATH")]))}
     done = subprocess.run(
         [BIN / program, *map(str, arguments)],
         cwd=folder,

@@ -114,13 +114,18 @@ class Results:
         return results
 
     def cases(self, run: Run) -> str:
-        """Return a digest of the pairs or faces and their labels, by which audits of the same cases know each other."""
+        """Return a digest of the pairs or faces, their labels and their resamples, which comparable audits share."""
+        return f"{self._cases(run)}-{self.statistics.seed}-{self.statistics.resamples}"
+
+    def _cases(self, run: Run) -> str:
         return self._digest
 
     @cached_property
     def _digest(self) -> str:
         labels = self._table[[self.target] if self.target else []]
-        faces = self._attributes.assign(**labels, path=self._table["path"].str.rpartition("/")[2])
+        faces = self._attributes.assign(
+            **labels, path=self._table["path"].str.replace(r".*/|^row \d+$", "", regex=True)
+        )
         pairs = storage.read(self.files["pairs"][0]) if self.files["pairs"] else None
         return digest_of_faces(faces, pairs)
 
@@ -216,7 +221,7 @@ class ScoreResults(Results):
     def pairs(self, run: Run) -> pd.DataFrame:
         return self._models[run]
 
-    def cases(self, run: Run) -> str:
+    def _cases(self, run: Run) -> str:
         return digest_of_pairs(self._models[run], columns_of(self.by))
 
 

@@ -39,7 +39,8 @@ class Finished:
         plain = rows["metric"].map({with_failures(name): name for name in METRICS if with_failures(name) != name})
         counted = rows[plain.notna()].assign(metric=plain.dropna())
         keys = [*RUN, "by", "group", "metric", "operating_point"]
-        judged = rows[[*keys, "verdict"]].merge(counted.drop(columns="verdict"), on=keys)
+        values = ["value", "low", "high"]
+        judged = rows.drop(columns=values).merge(counted[keys + values], on=keys)
         return pd.concat([judged, rows]).drop_duplicates(keys).reset_index(drop=True)
 
     def where(self, row: Any) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from faceaudit.errors import UserError
 from faceaudit.gate.audit import RUN, Finished, amount
-from faceaudit.metrics.uncertainty.comparisons import WORSE, changes, stored_rates
+from faceaudit.metrics.uncertainty.comparisons import WORSE, changes, is_one_fmr, stored_rates
 
 
 def regressions(audit: Finished, baseline: Finished) -> Iterator[str]:
@@ -25,7 +25,8 @@ def regressions(audit: Finished, baseline: Finished) -> Iterator[str]:
     for ours in runs:
         theirs = _counterpart(ours, earlier, f"{audit.folder} and {baseline.folder} are not comparable")
         now, before = stored_rates(ours.rates), stored_rates(theirs.rates)
-        worse = [key for key, verdict in changes(now, before, len(runs)).items() if verdict == WORSE]
+        verdicts = changes(now, before, one_fmr=is_one_fmr([ours.terms["operating points"]]), comparisons=len(runs))
+        worse = [key for key, verdict in verdicts.items() if verdict == WORSE]
         for key in sorted(worse, key=lambda key: -abs(now[key].value - before[key].value)):
             where = audit.where(SimpleNamespace(**vars(ours), by=key.by, group=key.group))
             old, new = (amount(key.metric, rates[key].value) for rates in (before, now))

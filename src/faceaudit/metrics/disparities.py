@@ -172,11 +172,7 @@ def accuracy_measures(errors: GroupErrors) -> dict[str, Finding]:
     if {"female", "male"} <= names.keys():
         female, male = errors.rates.get(names["female"]), errors.rates.get(names["male"])
         found["disparity"] = (
-            Finding(
-                female.value - male.value,
-                *difference_interval(female.resampled, male.resampled),
-                draws=female.draws - male.draws,
-            )
+            Finding(female.value - male.value, *difference_interval(female, male), draws=female.draws - male.draws)
             if female and male
             else Finding(note="It needs an accuracy for both female and male.")
         )

@@ -1,8 +1,7 @@
 """Compare two models on the same resamples, and judge whether an error rate got better or worse."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,24 @@ from scipy.special import ndtri
 from faceaudit.metrics.catalogue import METRICS, with_failures
 from faceaudit.metrics.findings import Finding, Findings, Key, typed_table
 from faceaudit.metrics.frames import ALL
-from faceaudit.metrics.uncertainty.rates import Resampled, difference_interval
+from faceaudit.metrics.uncertainty.rates import Z, difference_interval
 
 BETTER, WORSE, UNDECIDED = "better", "worse", "undecided"
+
+
+class Resampled(NamedTuple):
+    """What a comparison needs of a mean. It says nothing of any person, so it may be stored and passed on.
+
+    Attributes:
+        people: Their effective number.
+        deviations: Each resample's distance from the value.
+    """
+
+    value: float
+    people: float
+    deviations: np.ndarray
+
+
 Judged = dict[Key, Resampled]
 """A model's error rates that get verdicts, with failures counted. The keys have no operating point."""
 
@@ -23,28 +37,44 @@ def judged_rates(findings: Findings) -> Judged:
     if not any(finding.verdict.name for finding in findings.values()):
         return {}
     return {
-        key._replace(operating_point=None): rate.resampled
+        key._replace(operating_point=None): Resampled(
+            rate.value, rate.mean.design.freedom + 1, rate.error * rate.scores
+        )
         for key, finding in findings.items()
         if METRICS[key.metric].error and (key.by == ALL or key.group != ALL)
         if (rate := findings.get(key._replace(metric=with_failures(key.metric)), finding).rate)
     }
 
 
-def changes(ours: Judged, theirs: Judged, comparisons: int = 1) -> dict[Key, str]:
+def changes(ours: Judged, theirs: Judged, *, one_fmr: bool, comparisons: int = 1) -> dict[Key, str]:
     """Return whether each rate is better or worse than the reference's, or undecided.
 
-    An equal model is called worse somewhere, in any of so many `comparisons`, in at most 5% of audits. The overall
-    rates share one half of that, and the groups' rates the other.
+    An equal model is called worse somewhere, in any of so many `comparisons`, in about 2.5% of audits, and better as
+    often. The overall rates share one half of that, and the groups' rates the other.
+
+    Args:
+        one_fmr: Whether both thresholds were fitted to one FMR, so that the overall FMRs say nothing of the models.
     """
-    shared = [key for key in ours if key in theirs]
+    shared = [key for key in ours if key in theirs and not (one_fmr and key == Key(ALL, ALL, "fmr"))]
     overall = sum(key.by == ALL for key in shared)
     verdicts = {}
     for key in shared:
-        z = -float(ndtri(0.025 / comparisons / (overall if key.by == ALL else len(shared) - overall)))
-        low, high = difference_interval(ours[key], theirs[key], z)
-        up, down = (BETTER, WORSE) if METRICS[key.metric].higher_is_better else (WORSE, BETTER)
-        verdicts[key] = up if low > 0 else down if high < 0 else UNDECIDED
+        z = -ndtri(0.0125 / comparisons / (overall if key.by == ALL else len(shared) - overall))
+        difference = ours[key].value - theirs[key].value
+        improved = (difference > 0) == bool(METRICS[key.metric].higher_is_better)
+        decided = abs(difference) > z * _null_error(ours[key], theirs[key])
+        verdicts[key] = UNDECIDED if not decided else BETTER if improved else WORSE
     return verdicts
+
+
+def _null_error(one: Resampled, other: Resampled) -> float:
+    """Return the standard error of a difference if each person were as likely to fare better as worse.
+
+    For independent rows this gives McNemar's test. A difference that rests on k people is at most the square root of
+    k standard errors, however many pairs they have.
+    """
+    variance = np.mean((one.deviations - other.deviations) ** 2)
+    return float(np.sqrt(variance + (one.value - other.value) ** 2 / max(min(one.people, other.people), 1)))
 
 
 def comparison_table(models: Mapping[str, Findings], references: Mapping[str, str]) -> pd.DataFrame:
@@ -59,20 +89,38 @@ def comparison_table(models: Mapping[str, Findings], references: Mapping[str, st
 
 
 def _differences(ours: Findings, theirs: Findings) -> Iterator[tuple[Any, ...]]:
-    verdicts = changes(judged_rates(ours), judged_rates(theirs))
+    rates, points = (
+        (judged_rates(ours), judged_rates(theirs)),
+        {key.operating_point for key in (*ours, *theirs) if key.metric == "fmr"},
+    )
+    verdicts = changes(*rates, one_fmr=is_one_fmr(points))
     reference = {_at_any_threshold(key): finding for key, finding in theirs.items()}
+    plain = {with_failures(metric): metric for metric in METRICS}
     for key, one in ours.items():
         other = reference.get(_at_any_threshold(key), Finding())
-        difference, judged = one.value - other.value, key._replace(operating_point=None)
         if one.rate and other.rate:
-            low, high = difference_interval(one.rate.resampled, other.rate.resampled)
+            low, high = difference_interval(one.rate, other.rate)
         elif one.draws is not None and other.draws is not None:
             low, high = np.quantile(one.draws - other.draws, [0.025, 0.975])
         else:
             continue
-        if (plain := key.metric.removesuffix("_with_failures")) != key.metric == with_failures(plain):
-            judged = judged._replace(metric=plain)  # As in `metrics`, the verdict stands on both rows.
-        yield *key, difference, min(low, difference), max(high, difference), verdicts.get(judged)
+        # As in `metrics`, the verdict on a rate with its failures stands on both rows.
+        difference, judged = one.value - other.value, Key(key.by, key.group, plain.get(key.metric, key.metric))
+        verdict = verdicts.get(judged)
+        if (
+            verdict in (BETTER, WORSE)
+            and low < 0 < high
+            and difference == rates[0][judged].value - rates[1][judged].value
+        ):
+            reach = Z * _null_error(rates[0][judged], rates[1][judged])  # With few errors, the test is the sharper.
+            low, high = (difference - reach, high) if difference > 0 else (low, difference + reach)
+        yield *key, difference, min(low, difference), max(high, difference), verdict
+
+
+def is_one_fmr(operating_points: Iterable[str | None]) -> bool:
+    """Return whether some operating points are all the same target FMR."""
+    points = set(operating_points)
+    return len(points) == 1 and str(points.pop()).startswith("FMR")
 
 
 def _at_any_threshold(key: Key) -> Key:
@@ -83,7 +131,7 @@ def _at_any_threshold(key: Key) -> Key:
 def resamples_table(models: Mapping[str, Findings]) -> pd.DataFrame:
     """Return every model's judged rates with their resamples, from which another audit can be compared with this."""
     rows = (
-        (str(model), *key[:3], *vars(replace(rate, scores=rate.scores.astype(np.float32))).values())
+        (str(model), *key[:3], rate.value, rate.people, rate.deviations.astype(np.float32))
         for model, findings in models.items()
         for key, rate in judged_rates(findings).items()
     )
@@ -94,8 +142,6 @@ def stored_rates(resamples: pd.DataFrame) -> Judged:
     """Return one model's rows of `resamples_table` as they were."""
     rows: Iterator[Any] = resamples.itertuples()
     return {
-        Key(row.by, row.group, row.metric): Resampled(
-            row.value, row.error, row.trials, row.clustered, np.asarray(row.scores, float)
-        )
+        Key(row.by, row.group, row.metric): Resampled(row.value, row.people, np.asarray(row.deviations, float))
         for row in rows
     }

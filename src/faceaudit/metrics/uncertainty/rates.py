@@ -32,21 +32,6 @@ def clopper_pearson(rate: float, trials: Any, z: float) -> Any:
 
 
 @dataclass(frozen=True)
-class Resampled:
-    """What a comparison needs of a `Rate`. It says nothing of any person, so it may be stored and passed on.
-
-    Attributes:
-        clustered: Whether the people are enough for the resamples to show how two rates move together.
-    """
-
-    value: float
-    error: float
-    trials: float
-    clustered: bool
-    scores: np.ndarray
-
-
-@dataclass(frozen=True)
 class Rate:
     """A proportion and its resamples.
 
@@ -112,11 +97,6 @@ class Rate:
         """The resamples, spread over the interval so that they stay between 0 and 1 and move even with no errors."""
         return wilson(self.value, self.trials, self.scores)
 
-    @property
-    def resampled(self) -> Resampled:
-        """What a comparison needs of it."""
-        return Resampled(self.value, self.error, self.trials, self.mean.design.freedom >= 1, self.scores)
-
     def complement(self) -> "Rate":
         """Return one minus this rate."""
         return replace(self, value=1 - self.value, scores=-self.scores)
@@ -143,22 +123,20 @@ def lowest_ratio(one: tuple[Any, Any], other: tuple[Any, Any], correlation: Any,
     return np.divide(constant, root, out=np.zeros_like(root), where=(root > 0) & (constant > 0))
 
 
-def difference_interval(one: Resampled, other: Resampled, level: float = Z) -> tuple[float, float]:
-    """Return the interval of `one - other` that reaches `level` standard errors, by default that of 95%.
+def difference_interval(one: Rate, other: Rate) -> tuple[float, float]:
+    """Return the 95% interval of `one - other`.
 
     The rates' own limits are combined as in Newcombe (1998), with the correlation that their resamples show.
     """
     correlation = 0.0
-    if one.error and other.error and one.clustered and other.clustered:
+    if one.error and other.error and min(one.mean.design.freedom, other.mean.design.freedom) >= 1:
         s, t = one.error, other.error
         variance = np.mean((s * one.scores - t * other.scores) ** 2)
         correlation = float(np.clip((s**2 + t**2 - variance) / (2 * s * t), -1, 1))
-    z = np.array([-level, level])
+    z = np.array([-Z, Z])
     x = np.abs(wilson(one.value, one.trials, z) - one.value)
     y = np.abs(wilson(other.value, other.trials, -z) - other.value)
-    unseen = (
-        max(correlation, 0) * level**2 / (one.trials * other.trials)
-    )  # two rates that agree on every row may differ
+    unseen = max(correlation, 0) * Z**2 / (one.trials * other.trials)  # two rates that agree on every row may differ
     reach = np.sign(z) * np.sqrt(x**2 + y**2 - 2 * correlation * x * y + unseen)
     low, high = np.clip(one.value - other.value + reach, -1, 1)
     return float(low), float(high)
