@@ -5,6 +5,7 @@ import pytest
 from faceaudit.data.bands import cut_into_bands
 from faceaudit.data.dataset import Notes
 from faceaudit.errors import UserError
+from faceaudit.metrics.frames import groupings
 from faceaudit.steps.data import Groups
 
 
@@ -67,6 +68,12 @@ def test_many_numbers_get_bands_and_a_note(name, values, bands):
 )
 def test_codes_and_bands_stay_groups(name, values):
     assert cut(list(values), name=name).tolist() == list(map(str, values))
+
+
+@pytest.mark.parametrize("edges", [(9, 18, 100), (-30, -10, 0, 0.25, 0.5)])
+def test_the_measures_list_bands_in_their_order(edges):
+    bands = cut([*edges[::-1], -99], edges, name="value")
+    assert groupings(bands.to_frame(), "value")[1].names == bands.cat.categories.tolist()
 
 
 def test_both_faces_of_a_pair_get_the_same_bands():

@@ -166,6 +166,8 @@ def _check_count(by: str, groups: int) -> None:
         raise UserError(f"'{by}' makes {groups:,} groups, and the most is {MOST_GROUPS:,}; put its values into bands.")
 
 
-def _natural_key(label: str) -> tuple[list[str | int], str]:
-    """Return a key that sorts "3-9" before "10-19"."""
-    return [int(part) if odd % 2 else part.casefold() for odd, part in enumerate(re.split(r"(\d+)", label))], label
+def _natural_key(label: str) -> tuple[list[str | float], str]:
+    """Return a key that sorts "3-9" before "10-19", and "under 18" before "18 to 29"."""
+    parts = re.split(r"(\u2212?\d+(?:\.\d+)?|\bunder\b)", label.casefold())
+    numbers = [float(part.replace("\u2212", "-").replace("under", "-inf")) for part in parts[1::2]]
+    return [numbers[place // 2] if place % 2 else part for place, part in enumerate(parts)], label
