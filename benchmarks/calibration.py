@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from multiprocessing import Pool
 from typing import Any
 
@@ -15,6 +16,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from benchmarks import populations
+from benchmarks.further import AUDITS
 from benchmarks.populations import THRESHOLD, Pairing, explained_pairs, scored_pairs
 from faceaudit.metrics import Statistics, audit_frequency, verification_metrics
 
@@ -170,7 +172,18 @@ def main() -> None:
     """Print every figure."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="simulations; a fifth as many for the planted gaps")
-    runs = parser.parse_args().runs
+    parser.add_argument("audits", nargs="*", help=f"only these, of verification, {', '.join(AUDITS)}")
+    arguments = parser.parse_args()
+    for audit in arguments.audits or ["verification", *AUDITS]:
+        if audit == "verification":
+            _verification(arguments.runs)
+        else:
+            found = import_module(f"benchmarks.further.{audit}").calibrate(arguments.runs)
+            print(f"\n{audit.capitalize()}, in {arguments.runs:,} runs")
+            print(pd.Series(found).map("{:.1%}".format).to_string(), flush=True)
+
+
+def _verification(runs: int) -> None:
     planted = max(runs // 5, 1)
 
     covered = {name: coverage(runs, design) for name, design in DESIGNS.items()}

@@ -42,6 +42,20 @@ def extra_impostor_pairs(pairs: pd.DataFrame, faces: pd.DataFrame, seed: int) ->
     return pd.DataFrame({"a": first[new], "b": second[new], "genuine": np.zeros(new.sum(), bool)})
 
 
+def deal_for_search(faces: pd.DataFrame, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return which faces to enrol, and which to search for.
+
+    Every second person with several photos has one enrolled. As in pairs, no person counts for very many.
+    """
+    people, random = person_codes(faces), np.random.default_rng(seed)
+    if (people < 0).all():
+        raise UserError("the faces have no identities; add an 'identity' column")
+    (sizes, counted), order = _photo_counts(people), random.permutation(len(faces))
+    place = pd.Series(people[order], order).groupby(people[order]).cumcount().sort_index().to_numpy()
+    enrolled = (place == 0) & np.isin(people, random.permutation(np.flatnonzero(sizes > 1))[::2])
+    return enrolled, ~enrolled & (people >= 0) & (place < counted[people])
+
+
 def _photo_counts(people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each person's number of photos, and that number capped as `FULL_WEIGHT` describes."""
     sizes = np.bincount(people[people >= 0])

@@ -11,7 +11,7 @@ from faceaudit.errors import UserError
 from faceaudit.metrics.findings import Finding
 from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.settings import Statistics
-from faceaudit.metrics.uncertainty.rates import difference_interval, wilson
+from faceaudit.metrics.uncertainty.rates import Rate, difference_interval, wilson
 
 _STEPS = np.linspace(0, 1, 9)  # from an even model to the one observed
 _UNBOUNDED = 1e300
@@ -82,7 +82,9 @@ class GroupErrors:
     """One error rate of every group that has it."""
 
     def __init__(self, errors: Mapping[str, Finding], statistics: Statistics) -> None:
-        self.rates = {group: finding.rate for group, finding in errors.items() if group != ALL and finding.rate}
+        self.rates = {
+            group: finding.rate for group, finding in errors.items() if group != ALL and isinstance(finding.rate, Rate)
+        }
         self.missing = [group for group in errors if group != ALL and group not in self.rates]
         self.values = np.array([rate.value for rate in self.rates.values()])
         self._trials = np.array([rate.trials for rate in self.rates.values()])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.metrics.frames import ALL, Grouping, flags
-from faceaudit.metrics.uncertainty.rates import Rate
+from faceaudit.metrics.uncertainty.rates import Estimate, Rate
 from faceaudit.metrics.uncertainty.resampling import Mean, People, Sample
 from faceaudit.schemas import SCHEMAS
 
@@ -60,7 +60,7 @@ class Finding:
     total: int | None = None
     verdict: Verdict = Verdict()  # noqa: RUF009
     note: str = ""
-    rate: Rate | None = None
+    rate: Estimate | None = None
     draws: np.ndarray | None = None
 
     @classmethod
@@ -91,7 +91,7 @@ class Finding:
             value=1 - self.value,
             low=1 - self.high,
             high=1 - self.low,
-            rate=self.rate.complement() if self.rate else None,
+            rate=self.rate.complement() if isinstance(self.rate, Rate) else None,
             draws=None if self.draws is None else 1 - self.draws,
         )
 

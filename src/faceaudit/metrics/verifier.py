@@ -79,7 +79,7 @@ class VerifierAudit:
             self._listed = for_accuracy[genuine[for_accuracy]], for_accuracy[~genuine[for_accuracy]]
         del order, for_rates, for_accuracy
 
-        self.fmr = statistics.fmr or fmr or _fmr_with_power(ways, self._impostor)
+        self.fmr = statistics.fmr or fmr or fmr_with_power(ways, self._impostor)
         given = statistics.threshold
         self._point = f"FMR {self.fmr:g}" if given is None else f"threshold {given:.10g}"
         self._threshold = None if given is None else Threshold(self._scores.dtype.type(given))
@@ -203,12 +203,12 @@ def _mean_error(groups: GroupErrors) -> Finding:
     return Finding.from_mean(mean).with_note(left_out_note(groups))
 
 
-def _fmr_with_power(ways: list[Grouping], impostors: np.ndarray) -> float:
+def fmr_with_power(ways: list[Grouping], impostors: np.ndarray, usual: Sequence[float] = _FMRS) -> float:
     """Return the lowest of the usual FMRs at which the median group expects enough false matches to be judged."""
     members = (way.members(impostors) for way in ways[1:])
     counts = [len(rows) for groups in members for group, rows in groups.items() if group != ALL and len(rows)]
     median = np.median(counts or [len(impostors)])
-    return next((fmr for fmr in _FMRS if fmr * median >= _FALSE_MATCHES_FOR_POWER), _FMRS[-1])
+    return next((fmr for fmr in usual if fmr * median >= _FALSE_MATCHES_FOR_POWER), usual[-1])
 
 
 def _detection_failures(faces: pd.DataFrame | None, ways: list[Grouping], statistics: Statistics) -> list[Findings]:

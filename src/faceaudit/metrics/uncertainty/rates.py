@@ -14,6 +14,7 @@ Z = 1.959963984540054  # the normal quantile of a 95% interval
 # A few people make most errors, so a variance is less sure than its degrees of freedom say. This suits an excess
 # kurtosis of 4. Without it, intervals cover as little as 82% where some people have many more images than others.
 _HEAVY_TAILS = 3
+_NO_LIMIT = 1e12
 
 
 def wilson(rate: float, trials: Any, z: Any) -> Any:
@@ -97,12 +98,73 @@ class Rate:
         """The resamples, spread over the interval so that they stay between 0 and 1 and move even with no errors."""
         return wilson(self.value, self.trials, self.scores)
 
+    def limits(self, z: float, growth: np.ndarray) -> np.ndarray:
+        """Return the exact confidence limit `z` standard errors away, with so many times the people."""
+        return clopper_pearson(self.value, self.trials_with(growth), z)
+
+    def reach(self, z: np.ndarray) -> np.ndarray:
+        """Return how far the confidence limits at `z` lie from the value."""
+        return np.abs(wilson(self.value, self.trials, z) - self.value)
+
+    def like(self, mean: Mean) -> "Rate":
+        """Return a rate of the same kind for another mean, with the threshold held still."""
+        return Rate.from_mean(mean, counted=self.counted)
+
     def complement(self) -> "Rate":
         """Return one minus this rate."""
         return replace(self, value=1 - self.value, scores=-self.scores)
 
 
-def correlations(rates: Sequence[Rate]) -> np.ndarray:
+@dataclass(frozen=True)
+class Amount:
+    """A mean without an upper bound, such as an error in years, with the same uses as a `Rate`.
+
+    Its limits are Student's, on a logarithmic scale unless it is `signed`. Too few people leave it without any.
+    """
+
+    value: float
+    error: float
+    scores: np.ndarray
+    mean: Mean
+    signed: bool
+    trials = np.inf
+
+    @classmethod
+    def from_mean(cls, mean: Mean, *, signed: bool) -> "Amount":
+        """Return the amount for a mean."""
+        return cls(float(mean.value), float(mean.error), mean.scores, mean, signed or not mean.value)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval, NaN where there is no limit."""
+        low, high = (float(self.limits(z, np.ones(()))) for z in (-Z, Z))
+        return (low, high) if high < _NO_LIMIT else (np.nan, np.nan)
+
+    def limits(self, z: Any, growth: np.ndarray) -> np.ndarray:
+        """Return the confidence limit `z` standard errors away, with so many times the people."""
+        freedom = self.mean.design.freedom * growth
+        step = stdtrit(freedom.clip(1) / _HEAVY_TAILS, ndtr(z)) * self.error / np.sqrt(growth)
+        limit = self.value + step if self.signed else self.value * np.exp((step / self.value).clip(-50, 50))
+        known = (freedom >= _HEAVY_TAILS) & (np.abs(limit) < _NO_LIMIT)
+        return np.where(known, limit, np.where(np.less(z, 0), -_NO_LIMIT * self.signed, _NO_LIMIT))
+
+    def reach(self, z: np.ndarray) -> np.ndarray:
+        """Return how far the confidence limits at `z` lie from the value."""
+        return np.abs(self.limits(z, np.ones(())) - self.value)
+
+    def trials_with(self, growth: np.ndarray) -> np.ndarray:
+        """Return no finite number of trials, since it is no count."""
+        return np.full(growth.shape, self.trials)
+
+    def like(self, mean: Mean) -> "Amount":
+        """Return an amount of the same kind for another mean."""
+        return Amount.from_mean(mean, signed=self.signed)
+
+
+Estimate = Rate | Amount
+
+
+def correlations(rates: Sequence[Estimate]) -> np.ndarray:
     """Return the correlations of the rates' resamples, (rates, rates); 0 where they cannot be estimated."""
     scores = np.stack([rate.scores * (rate.error > 0 and rate.mean.design.freedom >= 1) for rate in rates])
     return np.clip(scores @ scores.T / scores.shape[1], -1, 1)
@@ -123,7 +185,7 @@ def lowest_ratio(one: tuple[Any, Any], other: tuple[Any, Any], correlation: Any,
     return np.divide(constant, root, out=np.zeros_like(root), where=(root > 0) & (constant > 0))
 
 
-def difference_interval(one: Rate, other: Rate) -> tuple[float, float]:
+def difference_interval(one: Estimate, other: Estimate) -> tuple[float, float]:
     """Return the 95% interval of `one - other`.
 
     The rates' own limits are combined as in Newcombe (1998), with the correlation that their resamples show.
@@ -134,9 +196,9 @@ def difference_interval(one: Rate, other: Rate) -> tuple[float, float]:
         variance = np.mean((s * one.scores - t * other.scores) ** 2)
         correlation = float(np.clip((s**2 + t**2 - variance) / (2 * s * t), -1, 1))
     z = np.array([-Z, Z])
-    x = np.abs(wilson(one.value, one.trials, z) - one.value)
-    y = np.abs(wilson(other.value, other.trials, -z) - other.value)
+    x, y = one.reach(z), other.reach(-z)
     unseen = max(correlation, 0) * Z**2 / (one.trials * other.trials)  # two rates that agree on every row may differ
     reach = np.sign(z) * np.sqrt(x**2 + y**2 - 2 * correlation * x * y + unseen)
-    low, high = np.clip(one.value - other.value + reach, -1, 1)
+    limits = one.value - other.value + np.where(np.maximum(x, y) < _NO_LIMIT / 2, reach, np.nan)
+    low, high = limits.clip(-1, 1) if isinstance(one, Rate) else limits
     return float(low), float(high)

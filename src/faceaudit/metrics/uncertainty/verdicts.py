@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from faceaudit.metrics.catalogue import with_failures
 from faceaudit.metrics.findings import Findings, Key, Verdict
 from faceaudit.metrics.frames import ALL
-from faceaudit.metrics.uncertainty.rates import Rate, Z, clopper_pearson, correlations, lowest_ratio
+from faceaudit.metrics.uncertainty.rates import Estimate, Z, correlations, lowest_ratio
 from faceaudit.metrics.uncertainty.resampling import pooled_mean
 
 WITHIN, EXCEEDS, TOO_LITTLE_DATA = "within", "exceeds", "too little data"
@@ -22,11 +22,12 @@ FEWEST_PEOPLE = 30
 _GROWTH = np.array([1, 1.2, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 100, 200, 500, 1000])
 
 
-def with_verdicts(findings: Findings, judged: Mapping[str, str], tolerance: float) -> Findings:
+def with_verdicts(findings: Findings, judged: Mapping[str, str], tolerance: float, settings: int = 1) -> Findings:
     """Return the findings with a verdict on each group's error rates, in which failures count as errors.
 
     Args:
         judged: The metrics to judge, each with what it counts, such as "impostor pairs".
+        settings: Under how many conditions they are judged, which all share the chance of a wrong "exceeds".
     """
     keys: dict[tuple[str, str], dict[str, Key]] = defaultdict(dict)
     for key in findings:
@@ -34,15 +35,15 @@ def with_verdicts(findings: Findings, judged: Mapping[str, str], tolerance: floa
             keys[key.by, key.metric][key.group] = key
     result = dict(findings)
     for (_, metric), own in keys.items():
-        counted = {group: key._replace(metric=with_failures(metric)) for group, key in own.items()}
+        counted = {group: with_its_failures(key, findings) for group, key in own.items()}
         failed = any(findings[counted[group]].total != findings[key].total for group, key in own.items())
         # The threshold is held still: the verdict is about the one that is reported.
         rates = {
-            group: Rate.from_mean(rate.mean, counted=rate.counted)
+            group: rate.like(rate.mean)
             for group, key in counted.items()
             if group != ALL and (rate := findings[key].rate)
         }
-        verdicts = _Comparison(rates, 1 + tolerance, len(judged)).verdicts(judged[metric])
+        verdicts = _Comparison(rates, 1 + tolerance, len(judged) * settings).verdicts(judged[metric])
         for group, key in own.items():
             verdict, note = verdicts.get(group, (Verdict(None if group == ALL else TOO_LITTLE_DATA), ""))
             result[key] = replace(findings[key].with_note(note), verdict=verdict)
@@ -52,6 +53,12 @@ def with_verdicts(findings: Findings, judged: Mapping[str, str], tolerance: floa
     return result
 
 
+def with_its_failures(key: Key, findings: Findings) -> Key:
+    """Return the key of the finding that counts another's failures as errors: its own, if there is no such other."""
+    counted = key._replace(metric=with_failures(key.metric))
+    return counted if counted in findings else key
+
+
 class _Comparison:
     """One error rate of each group, set against its references: each other group, and the other groups pooled.
 
@@ -59,7 +66,7 @@ class _Comparison:
     all groups, references and rates. It is within it if it is so against every other group that is not tiny.
     """
 
-    def __init__(self, rates: Mapping[str, Rate], allowed: float, rates_judged: int) -> None:
+    def __init__(self, rates: Mapping[str, Estimate], allowed: float, rates_judged: int) -> None:
         self._names, self._allowed, count = list(rates), allowed, len(rates)
         if count < 2:
             return
@@ -67,7 +74,7 @@ class _Comparison:
         if count > 2:
             others = ([rate.mean for rate in every[:own] + every[own + 1 :]] for own in range(count))
             pooled = [pooled_mean(means, [mean.design.rows for mean in means]) for means in others]
-            every += [Rate.from_mean(mean, counted=every[0].counted) for mean in pooled]
+            every += [every[0].like(mean) for mean in pooled]
         self._values = np.array([rate.value for rate in every])
         self._people = np.array([rate.mean.design.people for rate in every])
         self._trials = np.array([rate.trials_with(_GROWTH) for rate in every])
@@ -77,9 +84,7 @@ class _Comparison:
         # The lower limit of a ratio allows for its reference having been picked as the best.
         self._z_best = -float(ndtri(min(0.05 / (count - 1), 0.025)))
         self._limits = {
-            z: np.array(
-                [clopper_pearson(value, trials, z) for value, trials in zip(self._values, self._trials, strict=True)]
-            )
+            z: np.array([rate.limits(z, _GROWTH) for rate in every])
             for level in (Z, self._z_exceeds, self._z_best)
             for z in (level, -level)
         }
@@ -140,4 +145,5 @@ class _Comparison:
         if not len(blocking):
             return f"No other group has {FEWEST_PEOPLE} people."
         suspects = np.append(group, blocking)
-        return f"Data are scarcest for {self._names[suspects[self._trials[suspects, 0].argmin()]]}."
+        scarcest = suspects[np.lexsort([self._people[suspects], self._trials[suspects, 0]])[0]]
+        return f"Data are scarcest for {self._names[scarcest]}."

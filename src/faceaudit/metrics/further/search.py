@@ -1,0 +1,61 @@
+"""Search a gallery exactly, in blocks, so that memory does not grow with probes times gallery."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+_PROBES, _PHOTOS = 2048, 2048  # One block's scores stay in the processor's cache.
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Return rows scaled to length 1, in float32."""
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)).astype(np.float32, copy=False)
+
+
+class Gallery:
+    """Enrolled photos, and the code of each one's person. A person scores as their best photo does."""
+
+    def __init__(self, embeddings: np.ndarray, people: np.ndarray) -> None:
+        order = np.argsort(people, stable=True)
+        self._photos, self._people = unit(embeddings[order]), people[order]
+        self.size = len(np.unique(people))
+
+    def search(self, probes: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each probe's score against its own person and its best against anyone else, and who that is.
+
+        Where there is no such person, the score is -inf.
+        """
+        own, other = np.full((2, len(probes)), -np.inf, np.float32)
+        who = np.full(len(probes), -1)
+        first, last = (np.searchsorted(self._people, people, side) for side in ("left", "right"))
+        for rows, start, scores in self._blocks(probes):
+            begin, end = (bound[rows].clip(start, start + scores.shape[1]) - start for bound in (first, last))
+            probe = np.repeat(np.arange(len(scores)), end - begin)
+            photo = begin[probe] + np.arange(len(probe)) - np.searchsorted(probe, probe)
+            np.maximum.at(own[rows], probe, scores[probe, photo])
+            scores[probe, photo] = -np.inf
+            best = scores.argmax(axis=1)
+            top = scores[np.arange(len(scores)), best]
+            who[rows] = np.where(top > other[rows], self._people[start + best], who[rows])
+            other[rows] = np.maximum(top, other[rows])
+        return own, other, who
+
+    def count_hits(self, probes: np.ndarray, threshold: float) -> np.ndarray:
+        """Return how many people reach the threshold for each probe."""
+        counts, latest = np.zeros(len(probes), np.int64), np.full(len(probes), -1)
+        for rows, start, scores in self._blocks(probes):
+            probe, photo = np.nonzero(scores >= threshold)
+            person = self._people[start + photo]
+            before = np.where(np.diff(probe, prepend=-1) > 0, latest[rows][probe], np.roll(person, 1))
+            counts[rows] += np.bincount(probe[person != before], minlength=len(scores))
+            np.maximum.at(latest[rows], probe, person)
+        return counts
+
+    def _blocks(self, probes: np.ndarray) -> Iterator[tuple[slice, int, np.ndarray]]:
+        room = np.empty(_PROBES * _PHOTOS, np.float32)
+        for row in range(0, len(probes), _PROBES):
+            block = unit(probes[row : row + _PROBES])
+            for start in range(0, len(self._photos), _PHOTOS):
+                photos = self._photos[start : start + _PHOTOS]
+                scores = room[: len(block) * len(photos)].reshape(len(block), -1)
+                yield slice(row, row + _PROBES), start, np.matmul(block, photos.T, out=scores)
