@@ -21,6 +21,7 @@ GIVEN = {"color": "rgb", "mean": 127.5, "std": [1, 2, 3]}
         ("timm:resnet18.a1_in1k", "timm:resnet18.a1_in1k", None),
         ("timm:resnet18:tuned.pt", "timm:resnet18", "tuned.pt"),
         ("timm:hf-hub:timm/resnet18.a1_in1k", "timm:hf-hub:timm/resnet18.a1_in1k", None),
+        ("net.pt2", "exported", "net.pt2"),
         ("lab.nets:build", "lab.nets:build", None),
         ("nets:build:w.safetensors", "nets:build", "w.safetensors"),
     ],
@@ -31,7 +32,7 @@ def test_every_way_to_name_a_model(source, architecture, weights):
     assert (spec.preprocessing.mean, spec.preprocessing.std) == ((127.5,) * 3, (1, 2, 3))
 
 
-@pytest.mark.parametrize("source", ["a.onnx", "iresnet50:a.pth", "vit_face:a.pth", "timm:resnet18", "nets:build"])
+@pytest.mark.parametrize("source", ["a.onnx", "iresnet50:a.pth", "vit_face:a.pth", "a.pt2", "nets:build"])
 def test_preprocessing_is_never_guessed(source):
     with pytest.raises(UserError, match=r"needs --mean, --std .*faceaudit check-model"):
         resolve(source, color="rgb", mean=None)
@@ -56,6 +57,8 @@ def test_published_models_carry_their_authors_preprocessing():
         ("backbone.pth", {}, "ARCHITECTURE:CHECKPOINT"),
         ("gone.safetensors", {}, "gone.safetensors does not exist"),
         ("iresnet18", {"size": 100}, "multiple of 16"),
+        ("iresnet18", {"size": "112x96"}, "takes square images"),
+        ("sface", {"size": "112,96"}, "no size"),
         ("lbfc", {"size": 48}, "at least 64"),
         ("lbfc", {"options": {"residul": True}}, "did you mean 'residual'"),
         ("lbfc", {"options": {"alpha": 0.3}}, "needs residual"),

@@ -10,6 +10,7 @@ from torch.nn import functional
 from faceaudit.errors import UserError
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import resolve
+from faceaudit.models.checkpoints import read_checkpoint
 from faceaudit.models.load import build_classifier, load_model
 from tests import checkpoints
 from tests.checkpoints import FAIRFACE_OPTIONS, IRESNET_OPTIONS, VIT_FACE_OPTIONS
@@ -106,6 +107,8 @@ def test_fairface_gives_its_gender_outputs_and_no_others(tmp_path):
         lambda weights: {f"module.{key}": value for key, value in weights.items()},
         lambda weights: {f"_orig_mod.module.{key}": value for key, value in weights.items()},
         lambda weights: {"model": weights, "args": argparse.Namespace(lr=0.1), "epoch": 3},
+        lambda weights: {f"module.backbone.{key}": value for key, value in weights.items()} | {"module.head.w": PIXELS},
+        lambda weights: {"state_dict_backbone": weights, "state_dict_softmax_fc": {"weight": PIXELS}, "epoch": 3},
         lambda weights: {key: value for key, value in weights.items() if "num_batches" not in key},
     ],
 )
@@ -121,7 +124,7 @@ def test_usual_ways_of_saving_give_the_same_model(tmp_path, wrap):
         (lambda weights: weights.pop("fc.bias"), r"1 missing \(first: fc.bias\)"),
         (lambda weights: weights.update(kernel=torch.ones(1)), r"1 extra \(first: kernel\)"),
         (lambda weights: weights.update({"fc.bias": torch.ones(5)}), r"fc.bias is \(5,\), not \(32,\)"),
-        (lambda weights: weights.update(epoch=3), "holds no state dict"),
+        (lambda weights: weights.clear(), "holds no state dict"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_is_an_error(tmp_path, change, message):
@@ -130,6 +133,30 @@ def test_a_checkpoint_that_does_not_fit_is_an_error(tmp_path, change, message):
     torch.save(weights, tmp_path / "a.pth")
     with pytest.raises(UserError, match=rf"a\.pth.*{message}"):
         load("elasticface_cos_r50_casia", tmp_path / "a.pth")
+
+
+def test_a_checkpoint_with_two_copies_of_the_network_is_refused(tmp_path):
+    torch.save(dict.fromkeys(("student", "teacher"), checkpoints.resnet_weights(False)), tmp_path / "a.pth")
+    with pytest.raises(UserError, match=r"each of student\. and teacher\."):
+        load("elasticface_cos_r50_casia", tmp_path / "a.pth")
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("alone", [True, False])
+@pytest.mark.parametrize(
+    ("file", "write", "kind"),
+    [
+        ("a.pt", lambda path: torch.jit.trace(nn.Linear(2, 2), torch.ones(2)).save(path), "TorchScript.*onnx.export"),
+        ("a.pth", lambda path: torch.save(nn.Linear(2, 2), path), "pickled module"),
+        ("a.tflite", lambda path: path.write_bytes(b"\x1c\0\0\0TFL3" + bytes(64)), "TFLite.*tf2onnx"),
+        ("a.h5", lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(64)), "Keras"),
+        ("a.onnx", lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"),
+    ],
+)
+def test_an_intact_file_of_another_kind_is_named(tmp_path, alone, file, write, kind):
+    write(path := tmp_path / file)
+    with pytest.raises(UserError, match=kind):
+        load_model(resolve(str(path), color="rgb", mean=0, std=1)) if alone else read_checkpoint(path)
 
 
 def test_one_layout_is_not_taken_for_the_other(tmp_path):
@@ -175,5 +202,5 @@ def test_objects_beside_the_weights_are_never_built(tmp_path):
 
 def test_a_whole_pickled_module_is_refused_with_the_cure(tmp_path):
     torch.save(nn.Linear(2, 2), tmp_path / "a.pt")
-    with pytest.raises(UserError, match=r"names code .*state_dict\(\)"):
+    with pytest.raises(UserError, match=r"whole pickled module.*state_dict\(\)"):
         load("elasticface_cos_r50_casia", tmp_path / "a.pt")

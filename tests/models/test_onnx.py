@@ -19,6 +19,8 @@ from faceaudit.models.load import build_classifier, load_model
 from faceaudit.models.onnx import network as onnx_network
 from faceaudit.models.onnx.engines import OnnxRuntime, OpenVino
 from faceaudit.models.onnx.graph import onnx_input_size, read_onnx, with_free_batch
+from faceaudit.plan.inputs import Input
+from faceaudit.plan.layout import Layout
 from faceaudit.telemetry import switch_off_telemetry
 
 CPU = torch.device("cpu")
@@ -41,6 +43,10 @@ GRAPHS = {
         2 * FLAT,
     ),
     "channels last": ("(float[1,4,4,3] x) => (float[1,48] y) { y = Flatten(x) }", PIXELS.movedim(1, 3).flatten(1)),
+    "bytes": (
+        "(uint8[N,4,4,3] x) => (float[N,48] y) { f = Cast<to=1>(x) y = Flatten(f) }",
+        PIXELS.round().movedim(1, 3).flatten(1),
+    ),
     "half": ("(float16[1,3,4,4] x) => (float16[1,48] y) { y = Flatten(x) }", FLAT.half().float()),
 }
 
@@ -156,10 +162,54 @@ def test_mistakes_are_named(tmp_path):
         with pytest.raises(UserError, match=r"m\.onnx is .*truncated"):
             onnx_input_size(path)
     assert onnx_input_size(write(tmp_path, GRAPHS["free"][0])) is None
-    with pytest.raises(UserError, match=r"1x3x112x96.*square"):
-        onnx_input_size(write(tmp_path, "(float[1,3,112,96] x) => (float[1,D] y) { y = Flatten(x) }"))
+    with pytest.raises(UserError, match=r"1x1x112x96.*colour"):
+        onnx_input_size(write(tmp_path, "(float[1,1,112,96] x) => (float[1,D] y) { y = Flatten(x) }"))
     with pytest.raises(UserError, match="does not run"):
         prepare(load_model(spec_of(write(tmp_path, "(float[1,3,4,4] x) => (float[1,D] y) { y = Unknown(x) }"))), CPU)
+
+
+@pytest.mark.parametrize("shape", ["1,3,6,4", "1,6,4,3"])
+def test_an_input_that_is_not_square(tmp_path, shape):
+    path, pixels = write(tmp_path, f"(float[{shape}] x) => (float[1,72] y) {{ y = Flatten(x) }}"), probe_images((6, 4))
+    assert onnx_input_size(path) == (6, 4)
+    expected = (pixels if shape == "1,3,6,4" else pixels.movedim(1, 3)).flatten(1)
+    torch.testing.assert_close(prepare(load_model(spec_of(path, "6x4")), CPU)(pixels), expected)
+    with pytest.raises(UserError, match="set the size to 6x4"):
+        load_model(spec_of(path, "4x6"))
+
+
+def test_bytes_are_clipped_and_never_scaled(tmp_path):
+    path = write(tmp_path, GRAPHS["bytes"][0])
+    assert load_model(spec_of(path))(torch.tensor([-3.0, 300]).view(2, 1, 1, 1).expand(2, 3, 4, 4))[:, 0].tolist() == [
+        0,
+        255,
+    ]
+    with pytest.raises(UserError, match="use --mean 0 --std 1"):
+        load_model(spec_of(path, mean=127.5, std=127.5))
+
+
+def test_external_data_as_links_in_a_hub_cache(tmp_path):
+    model = onnx.load(write(tmp_path, "(float[N,3,4,4] x) => (float[N,48] y) { f = Flatten(x) y = Mul(f, w) }"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(48, dtype="f"), "w"))
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots/r1"
+    blobs.mkdir(), snapshot.mkdir(parents=True)
+    onnx.save(model, blobs / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    for name, blob in (("m.onnx", "aa"), ("m.data", "bb")):
+        (blobs / name).rename(blobs / blob)
+        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+    torch.testing.assert_close(load_model(spec_of(snapshot / "m.onnx"))(PIXELS), FLAT * torch.arange(48))
+
+    weights = Input("weights", "the weights", str(snapshot / "m.onnx"), Layout(str(tmp_path / "out")), model=True)
+    before = weights.stamp()
+    (blobs / "bb").write_bytes(np.ones(48, "f").tobytes())
+    assert weights.stamp() != before
+
+    (blobs / "bb").rename(tmp_path / "elsewhere")
+    with pytest.raises(UserError, match=r"m\.data; put a whole copy"):
+        load_model(spec_of(snapshot / "m.onnx"))
+    (blobs / "bb").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(UserError, match="leads out of its folder"):
+        load_model(spec_of(snapshot / "m.onnx"))
 
 
 def test_a_gpu_without_the_gpu_build_is_an_error(tmp_path):

@@ -107,7 +107,7 @@ def _explain(
     device: torch.device,
     state: Path | None,
 ) -> Importance:
-    masks = band_masks(crops.shape[1], bands).to(device)
+    masks = band_masks(crops.shape[1:3], bands).to(device)
     views = 1 + len(masks)
     images = len(distinct(members, len(crops))[0])
     runner = cache(runner_at)

@@ -21,7 +21,7 @@ class Attribution:
     """The pixels' contributions to the class predicted for one face.
 
     Attributes:
-        values: Each pixel's share of the class's log-odds, summed over colours: (size, size).
+        values: Each pixel's share of the class's log-odds, summed over colours: (height, width).
         error: How far their sum misses the change in log-odds from a grey image to the face, as a fraction of it.
     """
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch import Tensor, nn
 
+from faceaudit.data.images.framing import Size, sides, size_text
 from faceaudit.errors import UserError
 from faceaudit.models.spec import Preprocessing
 
@@ -31,19 +32,25 @@ class Network(nn.Module):
 class CompiledNetwork(nn.Module):
     """A network that runs on an engine other than torch's modules. It has no gradients."""
 
+    output_count: int
+
     def engine(self, device: torch.device, precision: Precision) -> Runner:
         """Return the network compiled for a device: any number of normalised images to float32 rows."""
         raise NotImplementedError
 
-    def output_shapes(self) -> dict[str, tuple[int, ...] | None]:
-        """Return the shape of each output for one image, or None where the network does not declare it."""
+    def output_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Return the shape of each output for one image."""
+        raise NotImplementedError
+
+    def keep(self, name: str, columns: slice) -> "CompiledNetwork":
+        """Return the network with only some columns of one output."""
         raise NotImplementedError
 
 
 class FaceModel(nn.Module):
     """A network together with its preprocessing.
 
-    It takes RGB crops in 0..255 units, shaped (batch, 3, size, size), of any type and not necessarily clipped,
+    It takes RGB crops in 0..255 units, shaped (batch, 3, height, width), of any type and not necessarily clipped,
     and returns one row per crop: an embedding, features or class scores. If the network returns several values,
     the first is taken.
     """
@@ -60,6 +67,9 @@ class FaceModel(nn.Module):
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """Return the network's input for RGB crops: in its channel order, less the mean, over the deviation."""
+        if self.preprocessing.centre:
+            for axis, side in enumerate(sides(self.preprocessing.centre), 2):
+                pixels = pixels.narrow(axis, (pixels.shape[axis] - side) // 2, side)
         if self.preprocessing.color == "bgr":
             pixels = pixels.flip(1)
         pixels, mean, std = pixels.to(self.mean.dtype), self.mean, self.std
@@ -93,14 +103,53 @@ def run_with_hook(model: nn.Module, inputs: Tensor, kinds: Collection[type], hoo
         return model(inputs)
 
 
+def named_outputs(output: object, name: str = "") -> dict[str, Tensor]:
+    """Return the tensors in what a network returned, by their keys, fields or positions. Inner ones have dots."""
+    if isinstance(output, Tensor):
+        return {name or "0": output}
+    if isinstance(output, tuple | list):
+        output = dict(zip(getattr(output, "_fields", range(len(output))), output, strict=True))
+    found: dict[str, Tensor] = {}
+    for key, part in output.items() if isinstance(output, Mapping) else ():
+        found |= named_outputs(part, f"{name}.{key}" if name else str(key))
+    if not found and not name:
+        raise UserError(
+            f"the model returned a {type(output).__name__}; it must return a tensor with a row for each face"
+        )
+    return found
+
+
 def as_rows(output: object, count: int) -> Tensor:
     """Return a network's output for `count` faces, or the first of its outputs, shaped (count, values)."""
-    if isinstance(output, tuple | list):
-        output = output[0]
-    if not isinstance(output, Tensor) or output.ndim == 0 or output.shape[0] != count:
-        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise UserError(f"the model returned {found} for {count} faces; it must return a tensor with a row for each")
-    return output.flatten(1) if output.ndim > 1 else output[:, None]
+    first = next(iter(named_outputs(output).values()))
+    if first.ndim == 0 or first.shape[0] != count:
+        raise UserError(
+            f"the model returned shape {tuple(first.shape)} for {count} faces; it must return a row for each"
+        )
+    return first.flatten(1) if first.ndim > 1 else first[:, None]
+
+
+def as_type(images: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return images in a network's input type. For bytes they are rounded and clipped, where a cast would wrap."""
+    return (images.round().clamp(0, 255) if dtype == torch.uint8 else images).to(dtype)
+
+
+def in_batches_of(size: int, images: Tensor) -> tuple[Tensor, ...]:
+    """Return batches of exactly this size. The last is filled up with copies of the last image."""
+    return torch.cat([images, images[-1:].expand(-len(images) % size, -1, -1, -1)]).split(size)
+
+
+@contextmanager
+def trying_size(size: Size) -> Iterator[None]:
+    """Raise a UserError that names the size if a network's first pass fails."""
+    try:
+        yield
+    except (torch.OutOfMemoryError, UserError):
+        raise
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise UserError(
+            f"the model fails on images of {size_text(size)} px; check the size that it takes ({error})"
+        ) from error
 
 
 def as_batch(crops: Tensor) -> Tensor:
@@ -108,9 +157,9 @@ def as_batch(crops: Tensor) -> Tensor:
     return crops.permute(0, 3, 1, 2)
 
 
-def probe_images(size: int, count: int = 2) -> Tensor:
-    """Return fixed noise in 0..255, (count, 3, size, size), as test input. The global generator is not used."""
-    return 255 * torch.rand(count, 3, size, size, generator=torch.Generator().manual_seed(0))
+def probe_images(size: Size, count: int = 2) -> Tensor:
+    """Return fixed noise in 0..255, (count, 3, height, width), as test input. The global generator is not used."""
+    return 255 * torch.rand(count, 3, *sides(size), generator=torch.Generator().manual_seed(0))
 
 
 def agree(rows: Tensor, expected: Tensor, tolerance: float = 2e-5) -> bool:

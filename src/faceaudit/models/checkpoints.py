@@ -1,9 +1,10 @@
 """Read published checkpoints without running any code that they name."""
 
+import logging
 import pickle
 import re
 import zipfile
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from torch import Tensor, nn
 
 from faceaudit.errors import UserError
 from faceaudit.models.base import Network, Weights
+from faceaudit.models.kinds import refuse_other_kinds
+
+logger = logging.getLogger(__name__)
 
 # What trainers save beside the weights: callbacks, arguments, scores and paths.
 _BOOKKEEPING = re.compile(
@@ -35,15 +39,45 @@ class _Placeholder:
 
 
 def load_checkpoint(network: nn.Module, path: Path, skip: Collection[str] = ()) -> None:
-    """Load a state dict, a Lightning file or safetensors, wrapped or not, without the layers named in `skip`."""
-    weights = unwrap(read_checkpoint(path), network.state_dict())
-    weights = {key: value for key, value in weights.items() if not any(key.startswith(f"{name}.") for name in skip)}
-    load_weights(network, network.adapt(weights) if isinstance(network, Network) else weights, path)
+    """Load a state dict, a Lightning file or safetensors, without the layers named in `skip`.
+
+    The network's tensors may lie under a prefix, beside others such as a head's.
+    """
+    expected = {key for key in network.state_dict() if not key.endswith("num_batches_tracked")}
+    weights = unwrap(read_checkpoint(path), expected)
+
+    def under(prefix: str) -> Weights:
+        inner = {key.removeprefix(prefix): value for key, value in weights.items() if key.startswith(prefix)}
+        inner = {key: value for key, value in inner.items() if not any(key.startswith(f"{name}.") for name in skip)}
+        return network.adapt(inner) if isinstance(network, Network) else inner
+
+    prefix = ""
+    if not expected <= under("").keys():
+        counts = Counter(key[: dot.end()] for key in weights for dot in re.finditer(r"\.", key))
+        found = [one for one, count in counts.items() if count >= len(expected) and expected <= under(one).keys()]
+        if len(found) > 1:
+            raise UserError(
+                f"{path} holds the network under each of {' and '.join(found)}; save the one to audit alone"
+            )
+        if found:
+            [prefix] = found
+            if others := sorted({key.partition(".")[0] for key in weights if not key.startswith(prefix)}):
+                logger.warning("%s: the tensors under '%s' are used, and not %s", path, prefix, ", ".join(others))
+    load_weights(network, under(prefix), path)
+
+
+def head_width(path: Path, layer: str) -> int:
+    """Return how many outputs the classifier `layer` has in a checkpoint."""
+    weights = read_checkpoint(path)
+    if not (found := [key for key in weights if f".{key}".endswith(f".{layer}.weight")]):
+        raise UserError(f"{path} has no classifier '{layer}.weight'; build a head of your own in a module:function")
+    return len(weights[min(found, key=len)])
 
 
 def read_checkpoint(path: Path) -> Weights:
-    """Return the tensors of a safetensors or torch file by name."""
+    """Return the tensors of a safetensors or torch file by name. Those of an inner dictionary get its key in front."""
     if not path.is_file():
+        refuse_other_kinds(path)
         raise UserError(f"the checkpoint {path} does not exist or is not a file; check its path")
     if path.suffix == ".safetensors":
         return read_safetensors(path)
@@ -51,11 +85,17 @@ def read_checkpoint(path: Path) -> Weights:
     for key in ("state_dict", "model_state_dict", "model"):
         if isinstance(content, dict) and isinstance(content.get(key), dict):
             content = content[key]
-    if not isinstance(content, dict) or not all(
-        isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items()
-    ):
+    if not (weights := _tensors(content)):
         raise UserError(f"{path} holds no state dict; save the weights with torch.save(model.state_dict(), path)")
-    return content
+    return weights
+
+
+def _tensors(content: Any) -> Weights:
+    found: Weights = {}
+    for key, value in content.items() if isinstance(content, dict) else ():
+        inner = {f"{key}.{name}": tensor for name, tensor in _tensors(value).items()}
+        found |= {str(key): value} if isinstance(value, Tensor) else inner
+    return found
 
 
 def read_safetensors(path: Path, prefixes: tuple[str, ...] = ("",)) -> Weights:
@@ -109,6 +149,7 @@ def _read_pickle(path: Path) -> Any:
         with torch.serialization.safe_globals(stand_ins):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged pickle can raise nearly any type.
+        refuse_other_kinds(path)
         if isinstance(error, pickle.UnpicklingError) and (code := re.search(r"GLOBAL (\S+)", str(error))):
             raise UserError(
                 f"{path} names code ({code[1]}), and faceaudit runs no code from a checkpoint; "

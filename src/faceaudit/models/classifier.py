@@ -95,7 +95,7 @@ def attach_head(
 
 def _remove_last_layer(network: Any) -> nn.Linear | None:
     """Make the FairFace ResNet return its pooled features, and return the layer that it ended in."""
-    last = network.fc
+    last = getattr(network, "fc", None)
     if not isinstance(last, nn.Linear):
         return None
     network.fc, network.out_features = nn.Identity(), last.in_features

@@ -2,31 +2,73 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from math import prod
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import FaceModel, Precision, Runner
+from faceaudit.models.base import FaceModel, Precision, Runner, as_batch, probe_images
 from faceaudit.models.classifier import Classifier
 from faceaudit.models.inference.runtime import prepare
-from faceaudit.models.load import load_trained
+from faceaudit.models.load import load_given, load_trained
+from faceaudit.models.selection import listed, output_shapes
+from faceaudit.models.spec import ModelSpec
+
+_SAMPLE = 64
+_ROUNDING = 1e-3
 
 
 class Ensemble:
-    """A user's classifier, or the classifiers of one architecture. An encoder that they share runs once for all."""
+    """A user's classifier, or the classifiers of one architecture. An encoder that they share runs once for all.
 
-    def __init__(self, members: Sequence[FaceModel | Classifier], classes: Sequence[str], device: torch.device) -> None:
-        self.members, self.classes, self.device = members, classes, device
+    Attributes:
+        scores: From the output rows of a user's classifier to a score for each class.
+    """
+
+    def __init__(
+        self, members: Sequence[FaceModel | Classifier], device: torch.device, scores: Runner = lambda rows: rows
+    ) -> None:
+        self.members, self.device, self.scores = members, device, scores
 
     @classmethod
-    def load(cls, paths: Sequence[Path], classes: Sequence[str], device: torch.device) -> "Ensemble":
+    def given(
+        cls,
+        spec: ModelSpec,
+        classes: Sequence[str],
+        device: torch.device,
+        crops: np.ndarray | None = None,
+        positions: Sequence[int] | None = None,
+    ) -> "Ensemble":
+        """Return the ensemble of a user's classifier. Of two classes, a single output scores the model's second.
+
+        Args:
+            crops: Faces on which to see whether a single output is a probability or a logit.
+            positions: Which of the model's outputs each class is, if they have another order.
+        """
+        widths = {len(classes), 1} if len(classes) == 2 else {len(classes)}
+        model, order = load_given(spec, widths, head=True), list(positions or range(len(classes)))
+        shapes = output_shapes(model.network, spec.preprocessing.seen)
+        if (width := prod(next(iter(shapes.values())))) not in widths:
+            raise UserError(
+                f"The model gives {width} value{'s' * (width > 1)} for a face, but {len(classes)} classes are named "
+                f"({', '.join(classes)}). If some values are no classes, such as an age, leave them out. "
+                f"{listed(shapes)} Otherwise name one class for each value, in the model's order."
+            )
+        if width > 1:
+            return cls([model], device, lambda rows: rows[:, order])
+        both = _both_probabilities if _ends_in_sigmoid(model, crops, device) else _both_logits
+        return cls([model], device, lambda rows: both(rows)[:, order])
+
+    @classmethod
+    def load(cls, paths: Sequence[Path], device: torch.device) -> "Ensemble":
         """Return the ensemble of the trained classifiers at `paths`. A frozen encoder is loaded once."""
         members: list[FaceModel | Classifier] = []
         for path in paths:
             members.append(load_trained(path, getattr(members[0], "encoder", None) if members else None))
-        return cls(members, classes, device)
+        return cls(members, device)
 
     def runner(self, precision: Precision = "float32", *, passes: int = 0, embeddings: bool = False) -> Runner:
         """Return a function from pixels to (batch, members, classes), with each embedding appended if asked."""
@@ -44,7 +86,7 @@ class Ensemble:
 
     def _top(self, member: FaceModel | Classifier, embeddings: bool) -> Callable[[Tensor], Tensor]:
         if not isinstance(member, Classifier):
-            return self._checked
+            return self.scores
         neck, head = copy.deepcopy(nn.ModuleList([member.neck, member.head])).to(self.device)
 
         def top(features: Tensor) -> Tensor:
@@ -53,10 +95,25 @@ class Ensemble:
 
         return top
 
-    def _checked(self, outputs: Tensor) -> Tensor:
-        if outputs.shape[1] != len(self.classes):
-            raise UserError(
-                f"The model has {outputs.shape[1]} outputs, but {len(self.classes)} classes are named "
-                f"({', '.join(self.classes)}). Name one class for each output, in the model's order."
-            )
-        return outputs
+
+def _ends_in_sigmoid(model: FaceModel, crops: np.ndarray | None, device: torch.device) -> bool:
+    """Return whether a single output stays within 0..1 on a sample of faces, and on noise far beyond their range."""
+    noise = probe_images(model.preprocessing.size, 4) - 127.5
+    images = [noise * 10, noise + 1000, noise - 1000]
+    if crops is not None:
+        images.append(as_batch(torch.tensor(crops[:: len(crops) // _SAMPLE + 1])).float())
+    return not _is_outside(prepare(model, device)(torch.cat(images).to(device)))
+
+
+def _is_outside(values: Tensor) -> bool:
+    return bool(((values - 0.5).abs() > 0.5 + _ROUNDING).any())
+
+
+def _both_probabilities(second: Tensor) -> Tensor:
+    if _is_outside(second):
+        raise UserError("The model's single output looked like a probability, but leaves 0..1; end it in a sigmoid.")
+    return torch.cat([1 - second, second], dim=1).clamp(0, 1)
+
+
+def _both_logits(second: Tensor) -> Tensor:
+    return torch.cat([-second / 2, second / 2], dim=1)

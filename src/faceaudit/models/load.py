@@ -1,43 +1,60 @@
 """Load models, and save those that faceaudit trains."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from safetensors.torch import save
 from torch import nn
 
+from faceaudit.data.images.framing import size_text
 from faceaudit.errors import UserError
 from faceaudit.files import atomic
 from faceaudit.models.base import FaceModel
+from faceaudit.models.catalogue import ARCHITECTURES, FINISHED
 from faceaudit.models.checkpoints import load_weights, read_safetensors
 from faceaudit.models.classifier import Classifier, attach_head
 from faceaudit.models.description import Description, read_description
 from faceaudit.models.networks import build_network
+from faceaudit.models.selection import select, select_fitting
 from faceaudit.models.spec import ModelSpec
 
+EMBEDDING = range(2, 2**31)
+"""The widths that an embedding may have."""
 
-def load_model(spec: ModelSpec) -> FaceModel:
+
+def load_model(spec: ModelSpec, *, head: bool = False) -> FaceModel:
     """Return the model of `spec`, on the CPU and in eval mode.
 
-    Its output is an embedding. Classifiers give logits instead: a user's own, one that faceaudit trained, and the
-    FairFace ResNet (female, male).
+    Its output is an embedding. Classifiers give logits instead: a user's own, one that faceaudit trained, the
+    FairFace ResNet (female, male), and a library's model with its `head`.
     """
     if spec.weights and Path(spec.weights).is_file() and (ours := read_description(Path(spec.weights))):
         if spec.preprocessing.size != (size := ours.spec.preprocessing.size):
-            raise UserError(f"{spec.weights} was trained at {size} px, not {spec.preprocessing.size}; use size {size}")
+            wanted, given = size_text(size), size_text(spec.preprocessing.size)
+            raise UserError(f"{spec.weights} was trained at {wanted} px, not {given}; use size {wanted}")
         trained = load_trained(Path(spec.weights))
         network = (trained.as_face_model() if isinstance(trained, Classifier) else trained).network
+        if spec.architecture == "trained" and spec.output is not None:
+            network = select(network, spec.preprocessing.seen, spec.output)
     elif spec.architecture == "trained":
         raise UserError(f"{spec.weights} does not exist or was not written by faceaudit; check its path")
     else:
-        network = build_network(spec)
+        network = build_network(spec, head=head)
     return FaceModel(network, spec.preprocessing).eval()
+
+
+def load_given(spec: ModelSpec, widths: Container[int] = EMBEDDING, *, head: bool = False) -> FaceModel:
+    """Return a model to audit, which gives the raw rows of one output: that of `spec`, or the one of fitting width."""
+    model = load_model(spec, head=head)
+    if spec.output is None and spec.architecture not in (*ARCHITECTURES, "trained"):
+        model.network = select_fitting(model.network, spec.preprocessing.seen, widths)
+    return model.eval()
 
 
 def build_classifier(spec: ModelSpec, classes: Sequence[str], *, frozen: bool, hidden: bool = False) -> Classifier:
     """Load the model of `spec`, and return it with the new layers of `attach_head`."""
-    if spec.architecture == "onnx" and not frozen:
-        raise UserError(f"{spec.weights} is an ONNX file, whose weights cannot be trained; freeze the encoder")
+    if spec.architecture in FINISHED and not frozen:
+        raise UserError(f"{spec.weights} is an exported model, whose weights cannot be trained; freeze the encoder")
     return attach_head(load_model(spec), spec, classes, frozen=frozen, hidden=hidden)
 
 

@@ -5,32 +5,54 @@ import inspect
 import sys
 from pathlib import Path
 
+import torch
 from torch import nn
 
+from faceaudit.data.images.framing import sides
 from faceaudit.errors import UserError
 from faceaudit.models.architectures.iresnet import AdaFaceResNet, IResNet
 from faceaudit.models.architectures.lbfc import LeviHassner
 from faceaudit.models.architectures.vit_face import ViTFace
 from faceaudit.models.catalogue import checked_options
 from faceaudit.models.checkpoints import load_checkpoint
+from faceaudit.models.libraries.carried import library_of
+from faceaudit.models.selection import select
 from faceaudit.models.spec import ModelSpec
-from faceaudit.telemetry import switch_off_telemetry
 
 
-def build_network(spec: ModelSpec, *, pretrained: bool = True) -> nn.Module:
-    """Return the network of `spec`. Without `pretrained`, weights are neither read nor downloaded if avoidable."""
-    name, size, options = spec.architecture, spec.preprocessing.size, checked_options(spec)
+def build_network(spec: ModelSpec, *, pretrained: bool = True, head: bool = False) -> nn.Module:
+    """Return the network of `spec`, with the output that it names.
+
+    Args:
+        pretrained: Without it, weights are neither read nor downloaded if avoidable.
+        head: Whether a library's model keeps its classifier.
+    """
+    network, scaling = _whole_network(spec, pretrained, head), spec.preprocessing
+    if getattr(network, "input_type", None) == torch.uint8 and (scaling.mean, scaling.std) != ((0,) * 3, (1,) * 3):
+        raise UserError(f"{spec.weights} takes uint8 pixels and scales them itself; use --mean 0 --std 1")
+    return network if spec.output is None else select(network, scaling.seen, spec.output)
+
+
+def _whole_network(spec: ModelSpec, pretrained: bool, head: bool) -> nn.Module:
+    name, size, options = spec.architecture, spec.preprocessing.seen, checked_options(spec)
     network: nn.Module
     if name == "onnx":
+        from faceaudit.models.onnx.graph import read_onnx
         from faceaudit.models.onnx.network import OnnxNetwork
 
-        return OnnxNetwork(_required_weights(spec), size)
+        return OnnxNetwork(path := _required_weights(spec), read_onnx(path), size)
+    if name == "exported":
+        from faceaudit.models.libraries.exported import ExportedNetwork
+
+        return ExportedNetwork(_required_weights(spec))
     if name == "instructblip":
         from faceaudit.models.architectures.instructblip import InstructBlip
 
         return InstructBlip(_required_weights(spec), options)
-    if name.startswith("timm:"):
-        return _from_timm(spec, pretrained)
+    if library := library_of(name):
+        builder = importlib.import_module(f"faceaudit.models.libraries.from_{library}")
+        return builder.build(spec, pretrained=pretrained, head=head)
+    side = sides(size)[0]  # The built-in architectures take squares.
     if ":" in name:
         network = _from_function(spec)
     elif name == "fairface_resnet34":
@@ -38,12 +60,12 @@ def build_network(spec: ModelSpec, *, pretrained: bool = True) -> nn.Module:
 
         network = FairFaceResNet(options)
     elif name == "lbfc":
-        network = LeviHassner(size, options)
+        network = LeviHassner(side, options)
     elif name == "vit_face":
-        network = ViTFace(size, options)
+        network = ViTFace(side, options)
     elif options is not None:
         layout = IResNet if name.startswith("iresnet") else AdaFaceResNet
-        network = layout(int("".join(filter(str.isdigit, name))), size, options)
+        network = layout(int("".join(filter(str.isdigit, name))), side, options)
     else:
         raise UserError(f"unknown architecture '{name}'; see faceaudit.models.catalogue.ARCHITECTURES")
     if pretrained and spec.weights:
@@ -55,29 +77,6 @@ def _required_weights(spec: ModelSpec) -> Path:
     if not spec.weights:
         raise UserError(f"an {spec.architecture} model cannot be built without its weights; set 'weights'")
     return Path(spec.weights)
-
-
-def _from_timm(spec: ModelSpec, pretrained: bool) -> nn.Module:
-    """Return a timm backbone without its classifier, unless the option `num_classes` keeps it."""
-    switch_off_telemetry()
-    import timm
-
-    name = spec.architecture.removeprefix("timm:")
-    options = {"num_classes": 0, "pretrained": True, **spec.options}
-    options["pretrained"] = options["pretrained"] and pretrained and not spec.weights
-    try:
-        if timm.is_model(name) and getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
-            options.setdefault("img_size", spec.preprocessing.size)
-        network = timm.create_model(name, **options)
-    except (RuntimeError, TypeError, OSError) as error:
-        raise UserError(
-            f"timm could not make {name}: {str(error).splitlines()[0]} Check its name and options; "
-            f"without a network, name a local copy as timm:{name}:CHECKPOINT"
-        ) from error
-    if pretrained and spec.weights:
-        heads = () if options["num_classes"] else network.pretrained_cfg.get("classifier") or ()
-        load_checkpoint(network, Path(spec.weights), skip=[heads] if isinstance(heads, str) else heads)
-    return network
 
 
 def _from_function(spec: ModelSpec) -> nn.Module:

@@ -2,19 +2,21 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
+from faceaudit.data.images.framing import sides
 from faceaudit.explain.masks import band_masks
-from faceaudit.models.base import FaceModel, probe_images, without_tf32
+from faceaudit.models.base import FaceModel, Runner, probe_images, without_tf32
 from faceaudit.models.classifier import Classifier
 from faceaudit.models.ensemble import Ensemble
+from faceaudit.models.entry import class_positions, own_classes
 from faceaudit.models.inference.runtime import prepare
-from faceaudit.models.load import build_classifier, load_model
+from faceaudit.models.load import build_classifier, load_given, load_model
 from faceaudit.plan.plan import Network, Plan
 from faceaudit.preflight.estimate import Speed
 from faceaudit.preflight.inputs import Size
@@ -38,28 +40,34 @@ def try_network(plan: Plan, task: str, network: Network, device: torch.device, s
     if device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
-    side, classes, frozen = network.spec.preprocessing.size, plan.target(task).get("classes"), False
+    side, classes, frozen = sides(network.spec.preprocessing.size), plan.target(task).get("classes"), False
     model: FaceModel | Classifier
     if network.runs and classes:
         row = plan.classifier_training.architectures[network.name]
         frozen = row.frozen
         model = build_classifier(network.spec, classes, frozen=frozen)
+        run = Ensemble([model], device).runner()
+    elif classes:
+        class_positions(own_classes(network.entry, network.spec), classes, network.name)
+        ensemble = Ensemble.given(network.spec, classes, device)
+        model, run = ensemble.members[0], ensemble.runner()
     else:
-        model = load_model(network.spec)
+        model = load_model(network.spec) if network.runs else load_given(network.spec)
+        run = prepare(model, device)
 
-    (inference, width), training = _infer(model, classes, device), None
+    (inference, width), training = _infer(run, side, device), None
 
     loss: Criterion
     if isinstance(model, Classifier):
         loss = ClassifierLoss(model.head, list(row.losses.values())[-1], 0)
         trained = model.neck if frozen else nn.Sequential(model.encoder, model.neck)
-        example = np.zeros(model.encoder.count_features(), np.float32) if frozen else np.zeros((side, side, 3), "u1")
+        example = np.zeros(model.encoder.count_features(), np.float32) if frozen else np.zeros((*side, 3), "u1")
         training = _train(trained, loss, row.schedule, example, size, device, frozen or is_static(network.spec))
     elif network.runs:
         recipe = plan.verifier_training
         loss = MarginLoss(random_centres(max(size.people, 2), width, 0), recipe.loss)
         share = recipe.schedule.model_copy(update={"batch_size": max(2, recipe.schedule.batch_size // gpus)})
-        example = np.zeros((side, side, 3), np.uint8)
+        example = np.zeros((*side, 3), np.uint8)
         training = gpus * _train(model, loss, share, example, size, device, is_static(network.spec))
     return Speed(
         inference=inference,
@@ -72,10 +80,9 @@ def try_network(plan: Plan, task: str, network: Network, device: torch.device, s
 
 
 @torch.no_grad()
-def _infer(model: FaceModel | Classifier, classes: Sequence[str] | None, device: torch.device) -> tuple[float, int]:
+def _infer(run: Runner, side: tuple[int, int], device: torch.device) -> tuple[float, int]:
     """Return the images a second in float32, and the length of an output."""
-    pixels = probe_images(model.preprocessing.size, 128 if device.type == "cuda" else 8).to(device)
-    run = Ensemble([model], classes, device).runner() if classes else prepare(model, device)
+    pixels = probe_images(side, 128 if device.type == "cuda" else 8).to(device)
     return _rate(lambda: run(pixels).cpu(), len(pixels), device), run(pixels[:1]).shape[-1]
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from faceaudit.errors import UserError
 from faceaudit.explain.bands import Bands
-from faceaudit.models.catalogue import WITH_HIDDEN_LAYER, known_classes
+from faceaudit.models.catalogue import WITH_HIDDEN_LAYER
+from faceaudit.models.entry import class_positions, own_classes
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.networks import NetworkStep, Training
 from faceaudit.training.settings import LossWeights, Schedule, Search
@@ -101,33 +102,38 @@ class TrainClassifiers(Training):
 
 
 class _Classifiers(NetworkStep):
-    """A step that runs one architecture's classifiers together. Its `members` are their names and seeds."""
+    """A step that runs one architecture's classifiers together.
+
+    Attributes:
+        members: Their names and seeds.
+        positions: Which output each class is, for a given model with an order of its own.
+    """
 
     datasets: tuple[str, ...]
     target: str
     classes: tuple[str, ...]
     members: tuple[tuple[str, int | None], ...]
+    positions: tuple[int, ...] | None = None
 
     @classmethod
     def classifiers(cls, plan: Plan, model: str, *datasets: str, seeds: int | None = None) -> dict[str, Any]:
         """Return the fields that name a network's classifiers, of all seeds or the first so many."""
-        fields = {"datasets": datasets, "members": plan.networks["classification"][model].members(seeds)}
-        return cls.network(plan, "classification", model) | plan.target("classification") | fields
+        network, target = plan.networks["classification"][model], plan.target("classification")
+        own = None if network.runs else own_classes(network.entry, network.spec)
+        fields = {"datasets": datasets, "members": network.members(seeds)}
+        positions = class_positions(own, target["classes"], model)
+        return cls.network(plan, "classification", model) | target | fields | {"positions": positions}
 
     def load(self, job: Job) -> Ensemble:
         """Return the classifiers, on the job's device."""
         from faceaudit.models.ensemble import Ensemble
-        from faceaudit.models.load import load_model
 
         device = self.start(job)
         if job.inputs["trained"]:
             folders = dict(zip(dict.fromkeys(seed for _, seed in self.members), job.inputs["trained"], strict=True))
             files = [folders[seed] / f"{name.partition('/')[2]}.safetensors" for name, seed in self.members]
-            return Ensemble.load(files, self.classes, device)
-        own = known_classes(self.spec)
-        if own and [text.casefold() for text in own] != [text.casefold() for text in self.classes]:
-            raise UserError(f"The outputs of '{self.model}' are {','.join(own)}; name the classes in that order.")
-        return Ensemble([load_model(self.spec)], self.classes, device)
+            return Ensemble.load(files, device)
+        return Ensemble.given(self.spec, self.classes, device, job.store(), self.positions)
 
     def audited_faces(self, job: Job, index: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of a data set that have a label and a crop and were not trained on, and their classes."""
@@ -182,7 +188,8 @@ class Predict(_Classifiers):
                 every = np.full(len(job.store(index)), -1)
                 every[rows] = labels
                 diagnosis = Diagnosis(job, self.detector, model, lambda x: runner(x)[:, 0], ensemble.device, index)
-                job.facts["fault"] = diagnosis.of_classifier(self.classes, every, view(0).argmax(axis=1) != labels)
+                wrong = view(0).argmax(axis=1) != labels
+                job.facts["fault"] = diagnosis.of_classifier(self.classes, every, wrong, self.positions)
             job.write("predictions", pd.concat(frames), index)
 
     def _predictions(self, view: Callable[[int], np.ndarray], member: int, paths: np.ndarray) -> pd.DataFrame:
@@ -256,9 +263,13 @@ class Attribute(_Classifiers):
         sample = faces.sample(frac=1, random_state=self.seed).groupby("label").head(FACES_PER_CLASS)
         crops = job.store()[sample["face"].to_numpy()]
         pixels, frames = as_batch(torch.from_numpy(crops)).to(ensemble.device), []
+
+        def scores(classifier: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
+            return ensemble.scores(classifier(images))
+
         for member, (model, _) in zip(ensemble.members, self.members, strict=True):
             classifier = member.to(ensemble.device).requires_grad_(False)
-            results = [attribute(classifier, face) for face in pixels]
+            results = [attribute(partial(scores, classifier), face) for face in pixels]
             frames.append(
                 sample.assign(
                     model=model,
@@ -266,8 +277,16 @@ class Attribute(_Classifiers):
                     prediction=[self.classes[result.predicted] for result in results],
                     error=[result.error for result in results],
                     steps=[result.steps for result in results],
-                    values=vectors(np.stack([result.values for result in results])),
-                    pixels=vectors(crops) if self.show_faces else None,
+                    values=vectors(_squared(np.stack([result.values for result in results]), 0)),
+                    pixels=vectors(_squared(crops, 255)) if self.show_faces else None,
                 )
             )
         job.write("attributions", pd.concat(frames))
+
+
+def _squared(images: np.ndarray, blank: int) -> np.ndarray:
+    """Return images (count, height, width, ...) centred in squares, whose shape a table's flat vectors can tell."""
+    import numpy as np
+
+    lacking = [0, *(max(images.shape[1:3]) - side for side in images.shape[1:3]), 0][: images.ndim]
+    return np.pad(images, [(count // 2, count - count // 2) for count in lacking], constant_values=blank)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from faceaudit.data.fetch.sources import cache_path, restore_cache_folder
-from faceaudit.data.images.framing import Crop, Resize
+from faceaudit.data.images.framing import Crop, Resize, Size
 from faceaudit.errors import UserError
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.base import Step
@@ -22,7 +22,7 @@ class Crops(Step):
     """Align a data set's faces into a crop store."""
 
     crop: Crop
-    size: int
+    size: Size
     resize: Resize
     detector: str | None = None
 

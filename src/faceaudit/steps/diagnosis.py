@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -57,16 +57,24 @@ class Diagnosis:
             )
         return None
 
-    def of_classifier(self, classes: Sequence[str], labels: np.ndarray, wrong: np.ndarray) -> Fault | None:
+    def of_classifier(
+        self, classes: Sequence[str], labels: np.ndarray, wrong: np.ndarray, positions: Sequence[int] | None
+    ) -> Fault | None:
         """Return what is broken in a classifier's set-up.
 
         Args:
             labels: Each face's class, or -1 for one that is not audited.
             wrong: Whether each audited face got the wrong class.
+            positions: Which of the model's outputs each class was taken from, if not in their order.
         """
         if not ClassJudge.is_poor(pd.Series(wrong).groupby(labels[labels >= 0]).mean().to_numpy()):
             return None
-        return self._try_others(ClassJudge(labels, person_codes(self.job.read("faces", self.index))), classes)
+        # A cure lists the classes in the order of the model's own outputs.
+        places = np.array(positions or range(len(classes)))
+        own, labels = np.argsort(places).tolist(), np.where(labels < 0, -1, places[labels])
+        judge = ClassJudge(labels, person_codes(self.job.read("faces", self.index)))
+        as_it_is = replace(self, runner=lambda pixels: self.runner(pixels)[:, own])
+        return as_it_is._try_others(judge, [classes[number] for number in own])
 
     def _try_others(self, judge: Judge, classes: Sequence[str] = ()) -> Fault | None:
         """Return a fault if some usual set-up is clearly better on a sample."""
@@ -108,6 +116,7 @@ class Diagnosis:
             name for name, differs in (changed | {"order of the classes": best.reordered}).items() if differs
         )
         cure = f"Use {first} instead{''.join(f' (or {other}, which does about as well)' for other in others)}."
+        cure += " A model that names its own classes takes that order from its key `classes`." * best.reordered
         if best.result.error > judge.very_poor:  # Then it more likely reads the background than the face.
             cure = f"That is poor too ({first}). Check that the weights are whole and trained, and the labels right."
         return Fault(f"{found}, but {best.result.error:.0%} with another {what}.", cure)

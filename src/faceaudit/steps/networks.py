@@ -7,11 +7,13 @@ import logging
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faceaudit.data.fetch.sources import restore_cache_folder
 from faceaudit.files import link
+from faceaudit.models.catalogue import is_function
 from faceaudit.models.spec import ModelSpec
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.base import Step
@@ -49,6 +51,8 @@ class NetworkStep(Step):
     def network(plan: Plan, task: str, model: str) -> dict[str, Any]:
         """Return the fields that name a network."""
         network = plan.networks[task][model]
+        if is_function(network.spec.architecture) and network.entry.size is None:
+            _warn_of_size(network.spec.architecture)
         return {
             "model": model,
             "spec": network.spec,
@@ -98,6 +102,11 @@ class Training(NetworkStep):
         if (version or "1") != self.code() or then != now:
             return False
         return self.model_validate(json.loads(restore_cache_folder(json.dumps(made["settings"])))) == self
+
+
+@cache
+def _warn_of_size(function: str) -> None:
+    logger.warning("%s has no 'size' in the study, so it gets 112x112. Give the size that it was trained at.", function)
 
 
 def version_of(table: Path) -> str | None:

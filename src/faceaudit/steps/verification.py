@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Self
 
+from faceaudit.errors import UserError
 from faceaudit.explain.bands import Bands
+from faceaudit.models.catalogue import FINISHED
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.base import Step
 from faceaudit.steps.networks import NetworkStep, Training
@@ -29,7 +31,11 @@ class TrainVerifier(Training):
 
     @classmethod
     def of(cls, plan: Plan, model: str) -> Self:
-        training = plan.verifier_training
+        training, spec = plan.verifier_training, plan.networks["verification"][model].spec
+        if spec.architecture in FINISHED:
+            raise UserError(
+                f"{spec.weights} is an exported model, whose weights cannot be trained; name an architecture"
+            )
         return cls(
             **cls.network(plan, "verification", model),
             dataset=training.dataset,
@@ -73,10 +79,12 @@ class TrainVerifier(Training):
 class _Verifier(NetworkStep):
     def load(self, job: Job) -> tuple[FaceModel, torch.device]:
         """Return the model, with the weights that this study trained if it did, and its device."""
-        from faceaudit.models.load import load_model
+        from faceaudit.models.load import load_given, load_model
 
-        device, weights = self.start(job), next(map(str, job.inputs["trained"]), self.spec.weights)
-        return load_model(self.spec.model_copy(update={"weights": weights})), device
+        device = self.start(job)
+        if trained := job.inputs["trained"]:
+            return load_model(self.spec.model_copy(update={"weights": str(trained[0])})), device
+        return load_given(self.spec), device
 
 
 class Embed(_Verifier):

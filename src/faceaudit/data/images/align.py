@@ -1,4 +1,4 @@
-"""Align a face by its five landmarks, and cut it out as a square crop.
+"""Align a face by its five landmarks, and cut it out as a crop.
 
 Landmarks are an array (5, 2) of x and y in pixels of the upright image: the eye on the image's left, the other eye,
 the tip of the nose, the left and the right corner of the mouth.
@@ -7,8 +7,8 @@ the tip of the nose, the left and the right corner of the mouth.
 import cv2
 import numpy as np
 
-from faceaudit.data.images.framing import Crop, Resize
-from faceaudit.data.images.pixels import resample
+from faceaudit.data.images.framing import Crop, Resize, Size, sides
+from faceaudit.data.images.resizing import resample
 
 ARCFACE_SIDE = 112
 _ARCFACE = np.array(
@@ -42,13 +42,17 @@ def similarity_transform(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 
-def align(image: np.ndarray, landmarks: np.ndarray, crop: Crop, size: int, resize: Resize) -> np.ndarray:
-    """Return the face in uint8 (height, width, 3) as a crop (size, size, 3), by a bilinear warp with a black border.
+def align(image: np.ndarray, landmarks: np.ndarray, crop: Crop, size: Size, resize: Resize) -> np.ndarray:
+    """Return the face in uint8 (height, width, 3) as a crop of that size, by a bilinear warp with a black border.
 
     The warp does not antialias. For `arcface` that is the convention which recognition models are trained on, so it
     goes straight to 112 pixels. For the others it keeps the face's own scale. `resize` does whatever shrinking remains.
+    A crop that is not square has the square one's height and centre, so 112x96 has ArcFace's template less 8 in x.
     """
     transform = similarity_transform(landmarks, TEMPLATES[crop])
     own_side = round(1 / np.hypot(*transform[:, 0]))
-    side = max(size, ARCFACE_SIDE if crop == "arcface" else min(own_side, _LARGEST_WARP))
-    return resample(cv2.warpAffine(image, transform * side, (side, side)), size, resize)
+    height, width = sides(size)
+    side = max(height, ARCFACE_SIDE if crop == "arcface" else min(own_side, _LARGEST_WARP))
+    transform, across = transform * side, round(side * width / height)
+    transform[0, 2] += (across - side) / 2
+    return resample(cv2.warpAffine(image, transform, (across, side)), size, resize)

@@ -19,9 +19,10 @@ from tqdm import tqdm
 from faceaudit.data.dataset import encoded_images
 from faceaudit.data.images.align import NoFace, align
 from faceaudit.data.images.detect import Detector
-from faceaudit.data.images.framing import Crop, Resize
+from faceaudit.data.images.framing import Crop, Resize, Size, sides
 from faceaudit.data.images.landmarks import checked_landmarks, supplied_landmarks
-from faceaudit.data.images.pixels import decode, resample
+from faceaudit.data.images.pixels import decode
+from faceaudit.data.images.resizing import resample
 from faceaudit.data.images.workers import in_blocks
 from faceaudit.files import atomic
 
@@ -42,13 +43,13 @@ def write_crops(
     store: Path,
     *,
     crop: Crop,
-    size: int,
+    size: Size,
     resize: Resize,
     aligned: bool,
     detector: Callable[[], Path],
     threads: int,
 ) -> pd.DataFrame:
-    """Write one crop per face to `store`, a .npy file of uint8 RGB (len(faces), size, size, 3), zero where failed.
+    """Write one crop per face to `store`, a .npy file of uint8 RGB (faces, height, width, 3), zero where failed.
 
     The file appears only once it is whole, and is the same for any number of workers. Only a few crops per worker are
     in memory at a time.
@@ -83,7 +84,7 @@ def write_crops(
         return align(image, checked_landmarks(landmarks[row], image), crop, size, resize), repair, None
 
     def cut_block(write: _Writer, rows: range) -> list[_Outcome]:
-        block, outcomes = np.zeros((len(rows), size, size, 3), np.uint8), []
+        block, outcomes = np.zeros((len(rows), *sides(size), 3), np.uint8), []
         for pixels, row in zip(block, rows, strict=True):
             try:
                 pixels[:], repair, count = cut(row)
@@ -100,7 +101,7 @@ def write_crops(
     outcomes: list[_Outcome] = []
     with (
         _opencv_on_one_thread(),
-        _new_store(store, (len(faces), size, size, 3)) as write,
+        _new_store(store, (len(faces), *sides(size), 3)) as write,
         closing(in_blocks(partial(cut_block, write), len(faces), threads)) as blocks,
         tqdm(total=len(faces), desc="Cropping", unit="face", disable=None) as progress,
     ):

@@ -10,9 +10,10 @@ import pandas as pd
 from faceaudit.data.dataset import encoded_images
 from faceaudit.data.images.align import TEMPLATES, NoFace, align
 from faceaudit.data.images.detect import Detector
-from faceaudit.data.images.framing import Crop, Resize
+from faceaudit.data.images.framing import Crop, Resize, Size, sides
 from faceaudit.data.images.landmarks import checked_landmarks, supplied_landmarks
-from faceaudit.data.images.pixels import decode, resample
+from faceaudit.data.images.pixels import decode
+from faceaudit.data.images.resizing import resample
 
 
 class Framing(NamedTuple):
@@ -35,16 +36,16 @@ class Framing(NamedTuple):
 
 
 def crops_by_framing(
-    faces: pd.DataFrame, root: Path, given: Framing, size: int, resize: Resize, detector: Detector | None
+    faces: pd.DataFrame, root: Path, given: Framing, size: Size, resize: Resize, detector: Detector | None
 ) -> dict[Framing, np.ndarray]:
-    """Return uint8 crops (faces, size, size, 3) in each framing that can be had, beginning with the given one.
+    """Return uint8 crops (faces, height, width, 3) in each framing that can be had, beginning with the given one.
 
     A face that gives no crop is black. A framing in which most do is left out, unless it is the given one.
     """
     read, (landmarks, supplied, _) = encoded_images(faces, root), supplied_landmarks(faces)
     framings = [given, Framing(None), *map(Framing, TEMPLATES)]
     framings += [Framing(given.crop, redetected=True)] * bool(given.crop and supplied.any())
-    crops = {framing: np.zeros((len(faces), size, size, 3), np.uint8) for framing in framings}
+    crops = {framing: np.zeros((len(faces), *sides(size), 3), np.uint8) for framing in framings}
     for row in range(len(faces)):
         try:
             image = decode(read(row))

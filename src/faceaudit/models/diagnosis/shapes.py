@@ -1,32 +1,20 @@
-"""Check that a verifier's first output has the shape of an embedding."""
+"""Check that a verifier's output has the shape of an embedding."""
 
 from math import prod
 
-import torch
-
 from faceaudit.errors import Fault
-from faceaudit.models.base import CompiledNetwork, FaceModel, probe_images
+from faceaudit.models.base import FaceModel
+from faceaudit.models.selection import is_vector, listed, output_shapes
 
 
 def shape_fault(model: FaceModel) -> Fault | None:
-    """Return a fault that lists the model's outputs, if its first is a single value or a feature map."""
-    if isinstance(model.network, CompiledNetwork):
-        shapes = model.network.output_shapes()
-        cure = "onnx.utils.extract_model writes a copy with the outputs that you name."
-    else:
-        with torch.no_grad():
-            outputs = model.network(model.normalise(probe_images(model.preprocessing.size)))
-        outputs = outputs if isinstance(outputs, tuple | list) else [outputs]
-        shapes = {f"output {n}": tuple(o.shape[1:]) for n, o in enumerate(outputs) if isinstance(o, torch.Tensor)}
-        cure = "A module:function model can wrap it and return that alone."
-    first = next(iter(shapes.values()))
-    if first is None or (prod(first) > 1 and prod(first) == max(first)):
+    """Return a fault if the model's output is a single value or a feature map."""
+    shapes = output_shapes(model.network, model.preprocessing.seen)
+    shape = next(iter(shapes.values()))
+    if prod(shape) > 1 and is_vector(shape):
         return None
-    listed = ", ".join(
-        f"{name} ({'unknown' if shape is None else 'x'.join(map(str, shape)) or 1})" for name, shape in shapes.items()
-    )
-    kind = "a feature map" if prod(first) > 1 else "a single value, such as a norm"
+    kind = "a feature map" if prod(shape) > 1 else "a single value"
     return Fault(
-        f"The model's first output is {kind}, not an embedding. Its outputs are {listed}.",
-        f"Make the embedding its first output. {cure}",
+        f"The model's output is {kind}, not an embedding. {listed(shapes)}",
+        "If none is the embedding, export the model again with that among its outputs.",
     )

@@ -1,6 +1,7 @@
 """Run a network over a crop store, saving the outputs in parts so that a killed job can resume."""
 
 from collections.abc import Callable
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ def infer(
     """
     if not len(rows):
         raise UserError(f"{title}: no face that the audit needs has a crop. Check the images and their labels.")
-    block = max(1, (2048 * 112**2 // crops.shape[1] ** 2 if device.type == "cuda" else 256) // views)
+    block = max(1, (2048 * 112**2 // prod(crops.shape[1:3]) if device.type == "cuda" else 256) // views)
     starts = range(0, len(rows), block * _BLOCKS_PER_PART)
     parts = [folder / f"{block}-{start}.npy" for start in starts]
     progress = tqdm(total=len(rows), desc=title, unit="face", disable=None, leave=False)

@@ -4,12 +4,14 @@ import copy
 import logging
 import os
 import re
+from math import prod
 from pathlib import Path
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
+from faceaudit.data.images.framing import Size, sides
 from faceaudit.errors import UserError
 from faceaudit.models.base import CompiledNetwork, FaceModel, Precision, Runner, probe_images, without_tf32
 from faceaudit.models.classifier import Classifier
@@ -114,16 +116,18 @@ def prepare(
 class _Batched:
     """A runner that splits its images into nearly equal batches. `batch_size` is for 112 px, and is scaled."""
 
-    def __init__(self, run: Runner, size: int, batch_size: int) -> None:
+    def __init__(self, run: Runner, size: Size, batch_size: int) -> None:
         self.run = run
-        self.size = size
-        self.batch_size = max(1, batch_size * 112**2 // max(size, 56) ** 2)
+        self.shape = (3, *sides(size))
+        self.batch_size = max(1, batch_size * 112**2 // max(prod(sides(size)), 56**2))
 
     @torch.no_grad()
     @without_tf32()
     def __call__(self, pixels: Tensor) -> Tensor:
-        if pixels.shape[1:] != (3, self.size, self.size):
-            raise ValueError(f"expected crops shaped (batch, 3, {self.size}, {self.size}), got {tuple(pixels.shape)}")
+        if pixels.shape[1:] != self.shape:
+            raise ValueError(
+                f"expected crops shaped (batch, {', '.join(map(str, self.shape))}), got {tuple(pixels.shape)}"
+            )
         if not len(pixels):
             return self(pixels.new_zeros(1, *pixels.shape[1:]))[:0]
         while True:

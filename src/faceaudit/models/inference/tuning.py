@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from faceaudit.errors import UserError
 from faceaudit.models.architectures.iresnet import IResNet
-from faceaudit.models.base import FaceModel, Precision, Runner, agree, autocast, run_with_hook
+from faceaudit.models.base import FaceModel, Precision, Runner, agree, autocast, run_with_hook, trying_size
 from faceaudit.models.inference.folding import fold_batch_norm
 from faceaudit.models.inference.winograd import suits_winograd, with_winograd
 
@@ -77,14 +76,8 @@ def _count_flops(model: FaceModel, probe: Tensor) -> tuple[Tensor, float]:
         nonlocal flops
         flops += 2 * output.numel() * layer.weight[0].numel()
 
-    try:
+    with trying_size(model.preprocessing.seen):
         return run_with_hook(model, probe, (nn.Conv2d, nn.Linear), count), flops / len(probe)
-    except torch.OutOfMemoryError:
-        raise
-    except (RuntimeError, AssertionError) as error:
-        raise UserError(
-            f"the model fails on images of {probe.shape[-1]} px; check the size that it takes ({error})"
-        ) from error
 
 
 def _reproduces(expected: Tensor, model: nn.Module, probe: Tensor, tolerance: float = 1e-3) -> bool:

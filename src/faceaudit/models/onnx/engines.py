@@ -65,7 +65,7 @@ class OpenVino:
         def finish_oldest() -> None:
             request, count = running.popleft()
             request.wait()
-            rows.append(_as_rows(torch.from_numpy(request.get_output_tensor().data.copy()), count))
+            rows.append(_as_rows(torch.from_numpy(request.get_output_tensor(0).data.copy()), count))
 
         for start, request in zip(range(0, len(images), step), cycle(self.requests)):
             if len(running) == len(self.requests):
@@ -121,6 +121,13 @@ class OnnxRuntime:
             binding.bind_output(self.output, "cpu")
             self.session.run_with_iobinding(binding)
         return _as_rows(torch.from_numpy(binding.copy_outputs_to_cpu()[0]), len(x)).to(x.device)
+
+    def all_outputs(self, x: Tensor) -> dict[str, np.ndarray]:
+        """Return those of the graph's outputs that are tensors, as they come, for images on the CPU."""
+        with _as_runtime_error():
+            values = self.session.run(None, {self.input: x.numpy().astype(self.input_type, order="C")})
+        named = zip(self.session.get_outputs(), values, strict=True)
+        return {output.name: value for output, value in named if isinstance(value, np.ndarray)}
 
 
 class Torch:

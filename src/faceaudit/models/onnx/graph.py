@@ -1,18 +1,21 @@
 """Read, inspect and repair ONNX graphs. Imports no torch."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import numpy_helper
+from onnx import external_data_helper, numpy_helper
 
+from faceaudit.data.images.framing import Size, as_size
 from faceaudit.errors import UserError
+from faceaudit.models.kinds import refuse_other_kinds
 
-FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
+_INPUT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE, onnx.TensorProto.UINT8)
 
 
 def read_onnx(path: Path, *, weights: bool = True) -> onnx.ModelProto:
-    """Return the model at `path`, reduced to one input, the image, and one output, its first.
+    """Return the model at `path`, reduced to one input, the image.
 
     Older exporters list weights among the inputs, and quantisers leave the names of those that they replace. That
     stops engines from optimising the model, or from running it at all.
@@ -21,55 +24,80 @@ def read_onnx(path: Path, *, weights: bool = True) -> onnx.ModelProto:
         weights: Whether to read weights that are kept in files beside the model.
     """
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=weights)
+        model = onnx.load(path, format="protobuf", load_external_data=False)
     except (OSError, DecodeError, ValueError, onnx.checker.ValidationError) as error:
+        refuse_other_kinds(path)
         raise UserError(f"{path} is missing, truncated or not an ONNX model; fetch it again ({error})") from error
     graph = model.graph
     if not graph.output or not model.opset_import:
+        refuse_other_kinds(path)
         raise UserError(f"{path} is truncated or not an ONNX model; fetch it again")
     defined = {tensor.name for tensor in graph.initializer} | {name for node in graph.node for name in node.output}
     used = {name for node in graph.node for name in node.input}
     for value in [value for value in graph.input if value.name in defined or value.name not in used]:
         graph.input.remove(value)
-    del graph.output[1:]
     model.ir_version = max(model.ir_version, 4)  # Before version 4, weights had to be inputs.
 
-    if len(graph.input) != 1 or graph.input[0].type.tensor_type.elem_type not in FLOATS or not _is_image(model):
+    if len(graph.input) != 1 or graph.input[0].type.tensor_type.elem_type not in _INPUT_TYPES or not _is_image(model):
         found = ", ".join(onnx.helper.printable_value_info(value).lstrip("%") for value in graph.input[:3])
         raise UserError(
-            f"{path} takes {found or 'no input'}; export it with one floating-point input of square colour images, "
-            "(batch, 3, size, size) or (batch, size, size, 3)"
+            f"{path} takes {found or 'no input'}; export it with one input of colour images, as floats or uint8, "
+            "(batch, 3, height, width) or (batch, height, width, 3)"
         )
+    for tensor in _external_tensors(model.graph) if weights else ():
+        _load_external(tensor, path)
     return model
 
 
-def onnx_input_size(path: Path) -> int | None:
-    """Return the side of the images that an ONNX model takes, or None if it takes any."""
+def onnx_input_size(path: Path) -> Size | None:
+    """Return the size of the images that an ONNX model takes, or None if it takes any."""
     return input_size(read_onnx(path, weights=False))
 
 
 def external_files(path: Path) -> set[str]:
     """Return the names of the files, relative to the model's folder, in which it keeps weights."""
-    graph = read_onnx(path, weights=False).graph
-    tensors = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
+    tensors = _external_tensors(read_onnx(path, weights=False).graph)
     return {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
 
 
-def output_shapes(path: Path) -> dict[str, tuple[int, ...] | None]:
-    """Return the shape that each output of a readable file has for one image, or None where that is not fixed."""
-    batch = fixed_batch(read_onnx(path, weights=False)) or 1
-    model = onnx.shape_inference.infer_shapes(onnx.load(path, format="protobuf", load_external_data=False))
-    shapes: dict[str, tuple[int, ...] | None] = {}
-    for output in model.graph.output:
-        sizes = [dimension.dim_value for dimension in output.type.tensor_type.shape.dim]
-        own = sizes if len(sizes) == 1 and sizes[0] > batch else sizes[1:]  # It may lack the batch.
-        shapes[output.name] = tuple(own) if sizes and min(own, default=1) > 0 else None
-    return shapes
+def _external_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    yield from filter(external_data_helper.uses_external_data, [*graph.initializer, *(one.t for one in attributes)])
+    for attribute in attributes:
+        yield from _external_tensors(attribute.g)
 
 
-def input_size(model: onnx.ModelProto) -> int | None:
-    """Return the side of the model's input, or None if it is free."""
-    return next(filter(None, _sides(model)), None)
+def _load_external(tensor: onnx.TensorProto, model: Path) -> None:
+    """Read a tensor from its file. onnx follows no link, but in a Hub cache both model and weights are links."""
+    [location] = (entry for entry in tensor.external_data if entry.key == "location")
+    named = model.parent / location.value
+    file = named.resolve()
+    if not any(file.is_relative_to(folder) for folder in (model.parent.resolve(), model.resolve().parent)):
+        raise UserError(f"{model} keeps weights in {named}, which leads out of its folder; copy both into one folder")
+    location.value = file.name
+    try:
+        external_data_helper.load_external_data_for_tensor(tensor, str(file.parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise UserError(f"{model} keeps weights in {named}; put a whole copy of that file there ({error})") from error
+
+
+def with_output(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
+    """Return a copy with only the named output."""
+    single = onnx.ModelProto()
+    single.CopyFrom(model)
+    del single.graph.output[:]
+    single.graph.output.append(next(output for output in model.graph.output if output.name == name))
+    return single
+
+
+def input_size(model: onnx.ModelProto) -> Size | None:
+    """Return the size of the model's input, or None if a side is free."""
+    return as_size(_sides(model)) if all(_sides(model)) else None
+
+
+def takes_bytes(model: onnx.ModelProto) -> bool:
+    """Return whether the model's input is uint8."""
+    return model.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.UINT8
 
 
 def fixed_batch(model: onnx.ModelProto) -> int | None:
@@ -129,4 +157,4 @@ def _is_image(model: onnx.ModelProto) -> bool:
     shape = _input_shape(model)
     if len(shape) != 4:
         return False
-    return (is_channels_last(model) or shape[1] in (3, None)) and len(set(_sides(model)) - {None}) <= 1
+    return is_channels_last(model) or shape[1] in (3, None)
