@@ -44,6 +44,7 @@ def write_inputs(folder: Path, faces: int, pairs: int) -> None:
 def audit(folder: Path) -> tuple[float, float]:
     """Return the seconds that the audit takes, and the most gigabytes that one of its processes holds."""
     command = "verify faces.csv --pairs pairs.parquet --aligned --model linear:build --color rgb --mean 0 --std 255"
+    command += " --size 112"
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(
         [

@@ -146,6 +146,7 @@ def test_a_users_function_with_three_classes_reruns_when_its_own_weights_change(
     faces.assign(photo_mood=["Glad", "Glad", "Sad", "Calm"] * 6).to_csv(tmp_path / "moods.csv", index=False)
     (tmp_path / "mine.py").write_text(FUNCTION)
     task = ("--target", "photo_mood", "--classes", "glad,sad,calm", "--by", "gender", "--out", "out")
+    task += ("--size", "112")
     task += ("--audit-anyway", "--detector", "mine.py")  # It always gives one class, and no detector is to be fetched.
     for favourite, expected in (("0", 0.5), ("1", 0.25)):
         (tmp_path / "favourite").write_text(favourite)

@@ -115,7 +115,20 @@ def test_of_two_commands_started_together_one_is_refused_and_the_other_gets_its_
 
 def nan_model(folder):
     (folder / "mine.py").write_text("import torch\ndef build():\n    return torch.nn.Threshold(1e9, float('nan'))\n")
-    return "--aligned", "--model", "mine:build", "--color", "rgb", "--mean", "0", "--std", "1", "--out", "out"
+    return (
+        "--aligned",
+        "--model",
+        "mine:build",
+        "--size=112",
+        "--color",
+        "rgb",
+        "--mean",
+        "0",
+        "--std",
+        "1",
+        "--out",
+        "out",
+    )
 
 
 def test_a_run_that_fails_midway_says_so_in_the_folder_until_one_succeeds(folder):

@@ -178,6 +178,14 @@ def known_classes(spec: ModelSpec) -> tuple[str, ...] | None:
     return CATALOGUE[spec.architecture].classes if spec.architecture in CATALOGUE else None
 
 
+def has_its_processors_scaling(spec: ModelSpec) -> bool:
+    """Return whether a transformers model is scaled as the processor that was saved with its weights says."""
+    if library_of(spec.architecture) != "transformers":
+        return False
+    own = carried_by(spec.architecture, spec.weights, spec.options).preprocessing
+    return spec.preprocessing.model_dump(mode="json", include=set(SCALING)).items() <= own.items()
+
+
 def is_function(architecture: str) -> bool:
     """Return whether an architecture is a user's `module:function`."""
     return ":" in architecture and not library_of(architecture)

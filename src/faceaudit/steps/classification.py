@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from faceaudit.explain.bands import Bands
-from faceaudit.models.catalogue import WITH_HIDDEN_LAYER
+from faceaudit.models.catalogue import WITH_HIDDEN_LAYER, has_its_processors_scaling
 from faceaudit.models.entry import class_positions, own_classes
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.networks import NetworkStep, Training
@@ -187,7 +187,15 @@ class Predict(_Classifiers):
             if not job.inputs["trained"] and isinstance(model := ensemble.members[0], FaceModel):
                 every = np.full(len(job.store(index)), -1)
                 every[rows] = labels
-                diagnosis = Diagnosis(job, self.detector, model, lambda x: runner(x)[:, 0], ensemble.device, index)
+                diagnosis = Diagnosis(
+                    job,
+                    self.detector,
+                    model,
+                    lambda x: runner(x)[:, 0],
+                    ensemble.device,
+                    index,
+                    has_its_processors_scaling(self.spec),
+                )
                 wrong = view(0).argmax(axis=1) != labels
                 job.facts["fault"] = diagnosis.of_classifier(self.classes, every, wrong, self.positions)
             job.write("predictions", pd.concat(frames), index)

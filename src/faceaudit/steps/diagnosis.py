@@ -35,6 +35,7 @@ class Diagnosis:
     runner: Runner
     device: torch.device
     index: int = 0
+    scaling_is_known: bool = False
 
     def of_verifier(self, embeddings: np.ndarray, pairs: np.ndarray, genuine: np.ndarray) -> Fault | None:
         """Return what is broken in a verifier's set-up, given its pairs as rows of `embeddings`."""
@@ -81,7 +82,7 @@ class Diagnosis:
         from faceaudit.data.fetch.downloads import download
         from faceaudit.data.images.detect import Detector
         from faceaudit.data.images.samples import Framing, crops_by_framing
-        from faceaudit.models.diagnosis.trial import Trials
+        from faceaudit.models.diagnosis.trial import USUAL_SCALINGS, Trials
 
         job, index, preprocessing = self.job, self.index, self.model.preprocessing
         if not len(judge.rows):
@@ -98,7 +99,9 @@ class Diagnosis:
         faces, root = job.read("faces", index).iloc[judge.rows], Path(restore_cache_folder(facts["root"]))
         crops = crops_by_framing(faces, root, framing, preprocessing.size, preprocessing.resize, detector)
         crops[framing] = job.store(index)[judge.rows]
-        trials = Trials(self.runner, preprocessing, crops, judge, self.device)
+        trials = Trials(
+            self.runner, preprocessing, crops, judge, self.device, () if self.scaling_is_known else USUAL_SCALINGS
+        )
         given, cures = trials.best_setups()
 
         found = f"On a sample of {len(faces)} faces the {judge.measure} is {given.result.error:.0%}"

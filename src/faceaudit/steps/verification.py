@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from faceaudit.errors import UserError
 from faceaudit.explain.bands import Bands
-from faceaudit.models.catalogue import FINISHED
+from faceaudit.models.catalogue import FINISHED, has_its_processors_scaling
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.base import Step
 from faceaudit.steps.networks import NetworkStep, Training
@@ -118,7 +118,7 @@ class Embed(_Verifier):
         require_finite(plain + mirrored, job.read("faces")["path"].to_numpy()[rows], self.model)
         job.facts["precision"] = "float32"
         if not job.inputs["trained"]:  # A model that this study trained has its own set-up.
-            diagnosis = Diagnosis(job, self.detector, model, runner, device)
+            diagnosis = Diagnosis(job, self.detector, model, runner, device, 0, has_its_processors_scaling(self.spec))
             job.facts["fault"] = diagnosis.of_verifier(plain, pairs, listed["genuine"].to_numpy()[usable])
         job.write(
             "embeddings", pd.DataFrame({"face": rows, "embedding": vectors(plain), "mirrored": vectors(mirrored)})

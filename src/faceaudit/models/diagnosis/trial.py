@@ -73,6 +73,7 @@ class Trials:
     Args:
         runner: The model, which applies `preprocessing` to its pixels.
         crops: The sample in each framing, beginning with the given one.
+        scalings: Those to try beside the given one.
     """
 
     def __init__(
@@ -82,7 +83,9 @@ class Trials:
         crops: Mapping[Framing, np.ndarray],
         judge: Judge,
         device: torch.device,
+        scalings: Sequence[Scaling] = USUAL_SCALINGS,
     ) -> None:
+        self._scalings = scalings
         self._runner, self._crops, self._judge, self._device = runner, crops, judge, device
         self.scaling = Scaling("as given", preprocessing.color, preprocessing.mean, preprocessing.std)
         self.framing = next(iter(crops))
@@ -98,7 +101,7 @@ class Trials:
 
     def finalists(self) -> list[Trial]:
         """Return the set-ups that do best on a few faces, tried again on the whole sample, best first."""
-        scalings = [self.scaling, *USUAL_SCALINGS]
+        scalings = [self.scaling, *self._scalings]
         screened = _ranked([self.run(one, other, self._judge.few) for one in scalings for other in self._crops])
         single = [trial for trial in screened if self.changes(trial) == 1]
         setups = [(self.scaling, self.framing)]
