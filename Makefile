@@ -4,8 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint gpu
 
 demo: .venv/installed
-	$(BIN)/snakemake --profile profiles/local --configfile workflow/studies/demo.yaml --quiet rules reason host
-	@echo results/demo/report.html
+	@$(BIN)/python -c 'from faceaudit.cli.workflow import demo; demo()'
 
 # Three processes on two cores, since the Slurm tests mostly wait.
 test: .venv/installed

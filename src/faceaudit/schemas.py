@@ -13,6 +13,9 @@ _MEASURES = {
     " data_needed:real independent:bool",
     "setup": "problem:text cure:text judged:bool",
     "det": "by:text group:text threshold:real fmr:real fnmr:real",
+    "distributions": "by:text group:text pairs:text score_from:real score_to:real count:int",
+    "confusion": "by:text group:text label:text prediction:text count:int",
+    "headcounts": "people:int",
     "cross_group": f"by:text group_a:text group_b:text value:real {_INTERVAL} errors:int total:int",
     "even_model": "by:text metric:text median:real high:real note:text",
     "comparison": f"reference:text by:text group:text metric:text operating_point:text difference:real {_INTERVAL}"

@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
+from matplotlib import font_manager, pyplot
 from matplotlib.colors import to_hex
+from matplotlib.ft2font import FT2Font
 
 from faceaudit.report.colours import colours
-from faceaudit.report.figures import frequency, grid, style, training, verification
+from faceaudit.report.figures import classification, frequency, grid, labels, style, training, verification
+from faceaudit.report.page import Picture
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -45,8 +47,54 @@ def test_a_heat_map_holds_the_values_and_leaves_missing_ones_empty():
     assert texts(panel.get_xticklabels()) == texts(panel.get_yticklabels()) == ["b", "a"]
 
 
-def test_a_heat_map_without_values_is_empty():
-    assert not cross_group(NAMES, np.nan).axes[0].texts
+@pytest.mark.parametrize("values", [np.nan, np.where(np.eye(3), 0.1, np.nan).ravel()])
+def test_a_heat_map_with_no_more_than_a_diagonal_is_not_drawn(values):
+    figure = cross_group(NAMES, values)
+    assert not figure.axes
+    assert figure.get_label() == "There are no pairs across two groups."
+
+
+def saved_key(figure, folder, title="Title"):
+    """Save a figure, which warns of any missing glyph, and return the key that the report would show."""
+    style.save(figure, title, None, folder / "f.png", folder / "f.pdf")
+    return Picture("f", title, "", (folder / "f.png").read_bytes()).comment["key"]
+
+
+def test_long_names_stay_short_and_distinct(tmp_path):
+    names = [
+        f"Recruited at the clinic in the {side} during wave {wave} of the survey"
+        for side in ("north", "south")
+        for wave in "12"
+    ]
+    figure = cross_group(names, 0.1)
+    shown = texts(figure.axes[0].get_yticklabels())
+    assert len(set(shown)) == 4 and max(map(len, shown)) <= 28
+    key = saved_key(figure, tmp_path)
+    assert [key[label] for label in shown] == names
+
+
+def test_letters_that_no_font_has_become_numbers_with_a_key(tmp_path):
+    names = ["\U0010fff0 one", "\U0010fff1", "Zoë"]
+    figure = cross_group(names, 0.1)
+    assert texts(figure.axes[0].get_yticklabels()) == ["#1", "#2", "Zoë"]
+    assert saved_key(figure, tmp_path, "By \U0010fff2") == {"#1": names[0], "#2": names[1], "#3": "\U0010fff2"}
+
+
+def test_an_installed_font_draws_what_the_usual_one_lacks(tmp_path, monkeypatch):
+    stix = FT2Font(font_manager.findfont("STIXGeneral"))  # It comes with matplotlib.
+    monkeypatch.setattr(labels, "_installed", lambda: [stix])
+    letter = chr(max(letter for letter in set(stix.get_charmap()) - labels._letters() if chr(letter).isalpha()))
+    figure = cross_group([letter, "b"], 0.1)
+    assert texts(figure.axes[0].get_yticklabels()) == [letter, "b"]
+    assert saved_key(figure, tmp_path) == {}
+
+
+def test_a_confusion_matrix_shows_each_labels_shares_with_its_failures():
+    rows = [("a", "a", 6), ("a", "b", 3), ("a", None, 1), ("b", "b", 5)]
+    counts = pd.DataFrame(rows, columns=["label", "prediction", "count"]).assign(model="m", seed=np.nan, by="all")
+    [panel] = classification.confusion(counts, GROUPS, []).axes
+    assert panel.collections[0].get_array().tolist() == [[0.6, 0.3, 0.1], [0, 1, 0]]
+    assert texts(panel.get_xticklabels()) == ["a", "b", "(failed)"]
 
 
 def test_a_heat_map_too_wide_for_numbers_has_a_colour_bar():

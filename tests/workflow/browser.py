@@ -1,6 +1,7 @@
 """Opening a page in a real browser."""
 
 import shutil
+from contextlib import contextmanager
 
 from tests.workflow.running import require
 
@@ -16,20 +17,40 @@ _MISFITS = """() => {
   }
   return found;
 }"""
+_LINES = """visible => [...document.querySelectorAll("#summary .headline, #summary li")]
+  .filter(line => (line.checkVisibility() && line.getBoundingClientRect().bottom <= innerHeight) == visible)
+  .map(line => line.innerText)"""
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    require(program, "Chromium is not installed")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=_QUIET) as browser:
+        yield browser
 
 
 def faults(report):
-    """What leaves its box or the page at desktop and phone width, and every request but for the page itself."""
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    require(chromium, "Chromium is not installed")
+    """What leaves its box or the page on a desktop or a phone, what of the summary needs scrolling, and any request."""
     found, address = [], report.resolve().as_uri()
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=_QUIET) as browser:
+    with chromium() as browser:
         for width in (1280, 360):
             page = browser.new_page(viewport={"width": width, "height": 800})
             page.on("request", lambda request: request.url.startswith((address, "data:")) or found.append(request.url))
             page.on("console", lambda message: found.append(message.text))
             page.goto(address)
+            if width == 1280:
+                found.extend(f"below the first screen: {text}" for text in page.evaluate(_LINES, False))
             found.extend(f"at {width} px: {element}" for element in page.evaluate(_MISFITS))
     return found
+
+
+def first_screen(page):
+    """The lines of the summary that are wholly visible without scrolling."""
+    return page.evaluate(_LINES, True)
+
+
+def misfits(page):
+    return page.evaluate(_MISFITS)

@@ -13,6 +13,7 @@ from faceaudit import storage
 from tests import miniatures
 from tests.workflow.browser import faults
 from tests.workflow.running import jobs, run, table
+from tests.workflow.test_report import passed_on
 
 RAW = ("--color", "rgb", "--mean", "0", "--std", "1")
 
@@ -53,13 +54,20 @@ def test_low_bands_matter_most_to_sface(london):
 
 
 def test_failed_images_are_listed_and_counted_in_their_group(london):
-    failures = table(london / "out", "failures")
+    failures = pd.read_csv(london / "out/work/failures.csv")
     assert dict(zip(failures["path"], failures["status"], strict=True)) == {
         "cut.jpg": "unreadable",
         "wall.jpg": "no_face",
     }
     counted = table(london / "out", "metrics").query("by == 'gender' and metric == 'failure_to_detect'")
     assert dict(zip(counted["group"], counted["errors"], strict=True)) == {"female": 2, "male": 0, "all": 2}
+
+
+def test_what_is_passed_on_names_no_image_and_no_folder(london, real_data):
+    text = passed_on(london / "out")
+    assert table(london / "out", "failures")["status"].tolist() == ["unreadable", "no_face"]
+    assert [word for word in (".jpg", "Gesichter", str(real_data), "/tmp") if word in text] == []
+    assert "14 people, 30 faces" in text
 
 
 def test_small_groups_have_too_little_data(london):
@@ -118,7 +126,7 @@ def test_a_real_classifier_on_fairface(real_data, tmp_path):
     predictions = storage.read(tmp_path / "out/work/predictions/gender-v1/fairface.parquet")
     male = storage.matrix(predictions["probabilities"]).argmax(axis=1) == 1
     # FairFace has one photo twice, under two races.
-    assert "val/567.jpg = val/4209.jpg" in " ".join(table(tmp_path / "out", "notes")["examples"])
+    assert "val/567.jpg = val/4209.jpg" in " ".join(pd.read_csv(tmp_path / "out/work/notes.csv")["examples"])
     once = ~labels["file"].isin(["val/567.jpg", "val/4209.jpg"])
     labels, male = labels[once], male[once]
     peer = MetricFrame(

@@ -91,7 +91,7 @@ def test_a_fault_in_the_photos_leaves_the_rates_of_the_clean_ones(photos, datase
 
 
 def test_what_was_repaired_or_left_out_is_named(photos):
-    notes = table(photos, "notes").set_index(["dataset", "what"])
+    notes = pd.read_csv(photos / "work/notes.csv").set_index(["dataset", "what"])
     assert notes.loc[("sideways", "photos turned upright"), "count"] == 6
     assert notes.loc[("copies", "copies of a photo, counted once"), "examples"].startswith("linked/")
     assert (

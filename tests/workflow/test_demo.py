@@ -108,6 +108,13 @@ def test_the_pages_fit_and_ask_for_nothing(results):
     assert faults(results / "report.html") == []
 
 
+def test_make_demo_says_what_was_planted_in_a_few_lines(clone):
+    lines = run(clone, "python", "-c", "from faceaudit.cli.workflow import demo; demo()").splitlines()
+    assert len(lines) <= 20
+    assert "Errors are clearly more common for Fine or female" in lines[1]
+    assert lines[-1] == "results/demo/report.html"
+
+
 def test_a_second_run_does_nothing(clone):
     assert "Nothing to be done" in snakemake(clone, *DEMO)
 
@@ -142,8 +149,17 @@ def test_the_tables_alone_give_the_same_figures_and_report(clone, results, tmp_p
     shutil.copytree(results / "tables", tmp_path / "tables")
     shutil.copyfile(clone / DEMO[1], tmp_path / "study.yaml")
     run(tmp_path, "faceaudit", "report", ".")
-    assert {entry.name for entry in tmp_path.iterdir()} == {"study.yaml", "tables", "figures", "report.html"}
-    made = [file.relative_to(results) for file in (*results.glob("figures/*"), results / "report.html")]
+    assert {entry.name for entry in tmp_path.iterdir()} == {
+        "study.yaml",
+        "tables",
+        "figures",
+        "report.html",
+        "summary.json",
+    }
+    made = [
+        file.relative_to(results)
+        for file in (*results.glob("figures/*"), results / "report.html", results / "summary.json")
+    ]
     assert [str(name) for name in made if (tmp_path / name).read_bytes() != (results / name).read_bytes()] == []
 
     (tmp_path / "study.yaml").write_text((clone / DEMO[1]).read_text().replace("fmr: 0.01", "tolerance: 1"))

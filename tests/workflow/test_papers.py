@@ -131,7 +131,7 @@ def test_one_setting_runs_whatever_is_available(tmp_path):
     models = table(tmp_path / "results", "frequency_table_1").groupby("Source")["Model"].agg(set)
     assert (models["this run"], models["published"]) == ({"adaface"}, set(published.FREQUENCY_TABLE_1))
     assert table(tmp_path / "results", "disparity_table_14")["Male, published"].count() == 40
-    assert "Put it at data/bupt." in (tmp_path / "results/report.html").read_text()
+    assert "Put it at the path that the study gives." in (tmp_path / "results/report.html").read_text()
     assert not (tmp_path / "cache").exists()
 
 

@@ -17,7 +17,13 @@ def test_they_are_redrawn_without_data_or_downloads(tmp_path):
     shutil.copytree(RESULTS / "tables", tmp_path / "tables")
     shutil.copyfile(RESULTS / "study.yaml", tmp_path / "study.yaml")
     run(tmp_path, "faceaudit", "report", ".", env={"FACEAUDIT_CACHE": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "1"})
-    assert {entry.name for entry in tmp_path.iterdir()} == {"study.yaml", "tables", "figures", "report.html"}
+    assert {entry.name for entry in tmp_path.iterdir()} == {
+        "study.yaml",
+        "tables",
+        "figures",
+        "report.html",
+        "summary.json",
+    }
     assert {file.name for file in RESULTS.glob("figures/*")} <= {file.name for file in tmp_path.glob("figures/*")}
     assert "not passed on" in (tmp_path / "report.html").read_text()
     assert faults(tmp_path / "report.html") == []

@@ -1,5 +1,6 @@
 """What an edit of the code, the study or the files reruns, and what stays whatever happens."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -249,7 +250,9 @@ def test_a_new_audit_is_one_module_and_one_field(folder, tmp_path):
         ["verification", "baseline", 0.5, 16]
     ]
     page = (folder / "results/report.html").read_text()
-    assert "figures/strict_drawn_texture.pdf" in page and "at a threshold of 0.5 " in page
+    assert "figures/strict_drawn_texture.pdf" in page and "at a threshold of 0.5, as given" in page
+    brief = json.loads((folder / "results/summary.json").read_text())["brief"]
+    assert "Strict" in [row["heading"] for row in brief]
 
 
 def test_one_name_in_two_tasks_gets_each_tasks_own_accuracy(folder):
@@ -263,6 +266,7 @@ def test_one_name_in_two_tasks_gets_each_tasks_own_accuracy(folder):
     run(folder, *RUN)
     accuracy = table(folder / "two", "metrics").query("by == 'all' and metric == 'accuracy'").set_index("task")["value"]
     assert accuracy["verification"] != accuracy["classification"]
-    page = (folder / "two/report.html").read_text()
-    assert f"not at that one, is {percent(accuracy['verification'])}" in page
-    assert f"net has an accuracy of {percent(accuracy['classification'])}" in page
+    overall = json.loads((folder / "two/summary.json").read_text())["overall"]
+    said = {one["task"]: row["value"] for one in overall for row in one["rows"] if row["metric"] == "accuracy"}
+    assert said == accuracy.to_dict()
+    assert f"net, the accuracy is {percent(accuracy['classification'])}" in (folder / "two/report.html").read_text()

@@ -35,13 +35,15 @@ rule data_tables:
         groups=layout.measures("groups", plan.audited_sets()),
         notes=[
             *expand(OUT / "work/notes/{dataset}.parquet", dataset=dict(STORES)),
-            *OWN_PARTS["notes"],
+            *OWN_PARTS.get("notes", []),
             *expand(OUT / "work/notes/split/{dataset}.parquet", dataset=if_split(*plan.datasets)),
         ],
         faces=[OUT / f"work/faces/{dataset}.parquet" for dataset, crop in STORES],
         crops=[OUT / f"work/crops/{dataset}/{crop}.parquet" for dataset, crop in STORES],
     output:
         **layout.tables(["groups", "notes", "failures"] if STORES else ["groups", "notes"]),
+        notes_in_full=OUT / "work/notes.csv",
+        failures_in_full=OUT / "work/failures.csv",
     params:
         step=settings_of(tables.DataTables),
         files=named_files(tables.DataTables),
@@ -163,7 +165,7 @@ rule cards:
     """Write a page on each trained model."""
     input:
         weights=WEIGHTS,
-        metrics=OWN_PARTS["metrics"],
+        metrics=OWN_PARTS.get("metrics", []),
     output:
         folder=directory(OUT / "model_cards"),
     params:
@@ -206,12 +208,13 @@ rule figure:
 
 
 rule report:
-    """Write the page that holds it all."""
+    """Write the page that holds it all, and its summary for programs."""
     input:
         tables=[file for file in TABLES if file.endswith(".parquet")],
         figures=expand(OUT / "figures/{name}.png", name=FIGURES),
     output:
         report=report(OUT / "report.html", category="Report", labels={"page": "Findings, figures and tables"}),
+        summary=layout.summary,
     params:
         step=settings_of(pages.Report),
         files=named_files(pages.Report),

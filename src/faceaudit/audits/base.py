@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from faceaudit.audits.results import Results
-    from faceaudit.report.findings import Sentence
     from faceaudit.report.sections import Table
+    from faceaudit.report.wording import Sentence
 
     Tables = Mapping[str, pd.DataFrame]
 
@@ -27,6 +27,7 @@ class Figure:
         draw: `MODULE:FUNCTION` inside faceaudit. The function takes the tables and `options` by name.
         caption: How to read the figure.
         tables: Which of an audit's tables it shows. The function also gets `groups`.
+        grouped: Whether there is one for each grouping, whose function also gets `by`, or one for the data set.
         inputs: The files behind each table, which planning fills in.
         section: The task and data set whose section of the report shows it, if any.
     """
@@ -37,6 +38,7 @@ class Figure:
     caption: str
     tables: tuple[str, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
+    grouped: bool = True
     inputs: dict[str, list[str]] = field(default_factory=dict)
     section: tuple[str, str] | None = None
 
@@ -61,6 +63,7 @@ class Audit(Settings):
 
     Attributes:
         name: Its rule is `measure_NAME`.
+        heading: For a task's own audit, the title of its section, with braces for the data set.
         version: Goes up when an earlier result would be wrong or mean something else.
         needs: What it reads, of `outputs` (scores or predictions), `embeddings` and `importance`.
         tables: The kind of each table that it writes, the main one first. A kind may add columns to a declared one,
@@ -69,6 +72,7 @@ class Audit(Settings):
     """
 
     name: ClassVar[str]
+    heading: ClassVar[str | None] = None
     version: ClassVar[int] = 1
     needs: ClassVar[tuple[Literal["outputs", "embeddings", "importance"], ...]] = ("outputs",)
     tables: ClassVar[Mapping[str, str]]
@@ -81,27 +85,36 @@ class Audit(Settings):
     def figures(self, subject: Subject) -> Iterable[Figure]:
         """Return the figures to draw for each grouping: by default, each group's values in the main table."""
         caption = "Each point is one group's value, and its bar the 95% interval. The tick is the groups pooled."
-        return [Figure(self.name, "report.figures.groups:values", self.name.capitalize(), caption, (self._main,))]
+        return [Figure(self.name, "report.figures.groups:values", self.name.capitalize(), caption, (self.main,))]
 
     def findings(self, tables: Tables, statistics: Statistics) -> Iterable[Sentence]:
-        """Return its results on one data set in plain sentences: by default, the verdicts of the main table."""
-        from faceaudit.report.findings import findings
+        """Return its results on one data set in plain sentences, for the report, summary.json and the terminal.
 
-        return findings(tables[self._main], statistics)
+        By default they are the verdicts of the main table, and of `comparison` if the audit writes one.
+        """
+        from faceaudit.report.comparisons import comparisons
+        from faceaudit.report.findings import findings
+        from faceaudit.report.runs import records, runs_of
+
+        broken = [(fault["model"], fault["seed"]) for fault in records(tables["setup"]) if not fault["judged"]]
+        runs = [run for run in runs_of(tables[self.main]) if (run.model, run.seed) not in broken]
+        compared = comparisons(tables["comparison"], runs) if "comparison" in self.tables else ()
+        return [*findings(runs, statistics.tolerance), *compared]
 
     def report_tables(self, tables: Tables, by: Sequence[str]) -> Iterable[Table]:
         """Return its results on one data set as the report shows them: by default, the main table by grouping."""
         from faceaudit.report.sections import metric_tables
 
         own = {name: tables[name] for name in ("even_model", "comparison") if name in self.tables}
-        return metric_tables(tables[self._main], tables["groups"], by, **own)
+        return metric_tables(tables[self.main], tables["groups"], by, **own)
 
-    def method(self) -> Mapping[str, str]:
-        """Return what it adds to the report's Method, by heading."""
+    def method(self, tables: Tables) -> Mapping[str, str]:
+        """Return what it adds to the report's Method for one data set, by heading."""
         return {}
 
     @property
-    def _main(self) -> str:
+    def main(self) -> str:
+        """The name of its main table. That of a task's own audit has the columns of `metrics`."""
         return next(iter(self.tables))
 
 

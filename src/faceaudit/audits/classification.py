@@ -19,21 +19,25 @@ class ClassificationAudit(Audit):
 
     name = "classification"
     version = 2
-    tables = own_kinds("metrics", "comparison", "resamples", "shifts", "setup", "notes")
+    tables = own_kinds("metrics", "comparison", "resamples", "confusion", "headcounts", "shifts", "setup", "notes")
 
     def measure(self, results: Results) -> Tables:
         from faceaudit.metrics.classification import audit_classification
+        from faceaudit.metrics.tallies.confusion import confusion_table
+        from faceaudit.metrics.tallies.headcounts import headcounts_table
 
         # A trained classifier is compared with its seed's first loss, and a given one with the first given one.
         given = [run for run in results.runs if run.seed is None]
         references = {run: given[0] if run in given else results.first_loss(run) for run in results.runs}
+        predictions = {run.key: results.predictions(run) for run in results.runs}
         tables = audit_classification(
-            {run.key: results.predictions(run) for run in results.runs},
+            predictions,
             results.by,
             results.statistics,
             references={run.key: reference.key for run, reference in references.items() if run != reference},
             faults={run.key: results.fault(run) for run in results.runs},
         )
+        tables |= {"confusion": confusion_table(predictions, results.by), "headcounts": headcounts_table(predictions)}
         return tables | {"shifts": _mean_shifts(results), "notes": results.notes.table()}
 
     def figures(self, subject: Subject) -> Iterator[Figure]:
@@ -44,6 +48,16 @@ class ClassificationAudit(Audit):
             "The share of each group's faces that get the right class. Where there are bars, they are 95% intervals "
             "and the tick is the groups pooled.",
             ("metrics",),
+        )
+        yield Figure(
+            "confusion",
+            "report.figures.classification:confusion",
+            "Confusion matrix",
+            "Each row holds the faces with one label, and shows what share of them gets each prediction. Of a trained "
+            "network, the first loss and seed are shown; tables/confusion has the counts of every model and group.",
+            ("confusion",),
+            {"models": subject.models},
+            grouped=False,
         )
 
 

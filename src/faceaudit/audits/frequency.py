@@ -11,8 +11,8 @@ from faceaudit.metrics.settings import Statistics
 if TYPE_CHECKING:
     from faceaudit.audits.base import Tables
     from faceaudit.audits.results import Results
-    from faceaudit.report.findings import Sentence
     from faceaudit.report.sections import Table
+    from faceaudit.report.wording import Sentence
 
 
 class FrequencyAudit(Audit):
@@ -88,8 +88,8 @@ class FrequencyAudit(Audit):
             )
 
     def findings(self, tables: Tables, statistics: Statistics) -> Iterator[Sentence]:
-        from faceaudit.report.findings import MOST_MODELS_IN_FULL, Sentence
-        from faceaudit.report.wording import listed
+        from faceaudit.report.findings import MOST_MODELS_IN_FULL
+        from faceaudit.report.wording import Sentence, listed
 
         judged = tables["band_tests"]["model"].isin(tables["metrics"].dropna(subset="verdict")["model"])
         for by, tests in tables["band_tests"][judged].groupby("by", sort=False):
@@ -98,8 +98,9 @@ class FrequencyAudit(Audit):
             if not len(found):
                 yield Sentence(f"By {by}, no frequency band is shown to matter more for one group than for the others.")
             elif models > MOST_MODELS_IN_FULL or not len(more):
-                share = f"{found['model'].nunique()} of {models}"
-                yield Sentence(f"By {by}, the groups differ in some frequency band under {share} model(s).")
+                yield Sentence(
+                    f"By {by}, the groups differ in some frequency band under {listed(found['model'])}.", weight=1
+                )
             else:
                 for model, own in more.groupby("model", sort=False):
                     strongest = own.loc[own.groupby("group", sort=False)["difference"].idxmax()].itertuples()
@@ -108,13 +109,14 @@ class FrequencyAudit(Audit):
                     ]
                     yield Sentence(
                         f"By {by}, {model} relies on some frequencies more for one group than for the rest: "
-                        f"{listed(bands)}."
+                        f"{listed(bands, 6)}.",
+                        weight=1,
                     )
 
     def report_tables(self, tables: Tables, by: Sequence[str]) -> list[Table]:
         return []
 
-    def method(self) -> Mapping[str, str]:
+    def method(self, tables: Tables) -> Mapping[str, str]:
         sample = f"This is done for a seeded sample of at most {self.pairs:,} pairs. " if self.pairs else ""
         return {
             "Frequency bands": "One band of spatial frequencies at a time is removed from the model's input, after "

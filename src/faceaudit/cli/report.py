@@ -6,15 +6,17 @@ from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 
+import click
 import pandas as pd
 
 from faceaudit import storage
 from faceaudit.cli.workflow import read_study
-from faceaudit.config import Study
+from faceaudit.config import TASK_AUDITS, Study
 from faceaudit.driver.folder import INCOMPLETE, MARKER, lock
 from faceaudit.errors import UserError
 from faceaudit.models.entry import Model
 from faceaudit.plan.plan import Plan
+from faceaudit.report.terminal import announce
 from faceaudit.steps.records import basis
 from faceaudit.steps.report import Figure, Report, planned_figures
 
@@ -27,16 +29,22 @@ def redraw(file: Path) -> Path:
     if (folder / MARKER).exists():
         lock(folder)
     figures, tables = planned_figures(plan), sorted((folder / "tables").glob("[!.]*.parquet"))
-    needed = {"metrics", "groups", "setup", "runs", *(name for figure in figures.values() for name in figure.inputs)}
-    if missing := sorted(needed - {table.stem for table in tables}):
+    present = {table.stem for table in tables}
+    needed = {"groups", "runs", *(study.audits(*audited)[0].main for audited in plan.audited_sets())}
+    needed |= {"setup"} & plan.table_parts(*TASK_AUDITS).keys()
+    if missing := sorted(needed - present):
         raise UserError(f"{folder / 'tables'} lacks {', '.join(f'{name}.parquet' for name in missing)}")
+    if absent := sorted({table for figure in figures.values() for table in figure.inputs} - present):
+        click.echo(f"{folder / 'tables'} lacks {', '.join(absent)}, whose figures are left out.", err=True)
+    figures = {name: figure for name, figure in figures.items() if figure.inputs.keys() <= present}
 
     with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), 8), get_context("spawn")) as pool:
         drawings = [
             pool.submit(_draw, Figure.of(plan, name), figure.inputs, folder, name) for name, figure in figures.items()
         ]
         pictures = [drawing.result() for drawing in drawings]
-    Report.of(plan, study).write(tables, pictures, folder / "report.html")
+    Report.of(plan, study).write(tables, pictures, folder / "report.html", folder / "summary.json")
+    announce(folder / "summary.json")
     return folder / "report.html"
 
 

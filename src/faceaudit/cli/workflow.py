@@ -1,6 +1,5 @@
 """Start the packaged workflow."""
 
-import csv
 import os
 import re
 import shutil
@@ -15,9 +14,10 @@ import yaml
 from tqdm import tqdm
 
 from faceaudit.config import Study, parse_study
-from faceaudit.driver.folder import LOCKED, mark_complete
+from faceaudit.driver.folder import LOCKED, QUIET, mark_complete
 from faceaudit.errors import EXPLAINED, KILLED, UserError, shortage
 from faceaudit.jobs import warm
+from faceaudit.report.terminal import announce
 from faceaudit.stopping import STOPPED
 
 _PACKAGE = Path(__file__).parents[1]
@@ -50,49 +50,50 @@ def study_arguments(file: Path) -> list[str]:
     return ["--snakefile", str(PIPELINE / "Snakefile"), "--configfile", str(file.absolute())]
 
 
-def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None) -> bool:
+def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None, folder: Path | None = None) -> bool:
     """Run a study in its own folder, and return whether every model got its verdicts.
 
     With `options` Snakemake speaks for itself, and ends the process; without, only the jobs speak.
 
     Args:
         lock: The descriptor with which the caller holds the output folder, if it does.
+        folder: Where to run instead.
     """
+    folder = folder or file.parent
     study, arguments = read_study(file), [*options, *study_arguments(file)]
     if not any(option.partition("=")[0] in ("--profile", "--workflow-profile") for option in options):
         arguments += ["--profile", str(PIPELINE / "profiles/local")]
     if options:
         from snakemake.cli import main
 
-        os.chdir(file.parent)
+        os.chdir(folder)
         sys.exit(main(arguments))  # In this process, so that on a signal it can cancel its cluster jobs.
-    report = file.parent / study.output / "report.html"
+    report = folder / study.output / "report.html"
     if not report.exists():  # There is work to do, and its libraries can load while Snakemake does.
-        warm.start_servers(["tables", "figures"], str(file.parent))
-    _run_quietly([sys.executable, "-m", "snakemake", *arguments], file.parent, lock)
+        warm.start_servers(["tables", "figures"], str(folder))
+    _run_quietly([sys.executable, "-m", "snakemake", *arguments], folder, lock)
     mark_complete(report.parent)
-    with (report.parent / "tables/setup.csv").open(encoding="utf-8-sig", newline="") as table:
-        faults = list(csv.DictReader(table))
-    for fault in faults:
-        text = "The set-up of {model} on {dataset} is broken. {problem}\n{cure}".format_map(fault)
-        if not study.statistics.audit_anyway:
-            text += (
-                "\nIt gets no verdict. To audit it as it is, add --audit-anyway (in a study, statistics.audit_anyway)."
-            )
-        click.echo(text, err=True)
+    faults = announce(report.with_name("summary.json"))["faults"]
     click.echo(report)
-    return not faults or study.statistics.audit_anyway
+    return all(fault["judged"] for fault in faults)
+
+
+def demo() -> None:
+    """Run the demo in the working directory, as `make demo` does."""
+    run(PIPELINE / "workflow/studies/demo.yaml", folder=Path())
 
 
 def _run_quietly(command: list[str], folder: Path, lock: int | None) -> None:
     said = []
     # Snakemake shares the lock, which thus lasts as long as either of us.
-    shared: dict[str, Any] = {} if lock is None else {"pass_fds": [lock], "env": os.environ | {LOCKED: "1"}}
+    shared: dict[str, Any] = {"env": os.environ | {QUIET: "1"}}
+    if lock is not None:
+        shared = {"env": shared["env"] | {LOCKED: "1"}, "pass_fds": [lock]}
     with (
         subprocess.Popen(
             command, cwd=folder, stdout=2, stderr=subprocess.PIPE, text=True, errors="replace", **shared
         ) as snakemake,
-        tqdm(desc="Jobs", unit="job", disable=None, leave=False, position=1) as progress,
+        tqdm(desc="Auditing", unit="job", disable=None, leave=False, position=1) as progress,
     ):
         for line in snakemake.stderr or ():
             said.append(line)

@@ -16,8 +16,10 @@ MARKER = ".faceaudit"
 INCOMPLETE = "INCOMPLETE.txt"
 LOCKED = "FACEAUDIT_LOCKED"
 """The environment variable with which a command tells Snakemake that it holds the lock for it."""
+QUIET = "FACEAUDIT_QUIET"
+"""The one with which it tells Snakemake that it will print the findings itself."""
 
-_WRITTEN = ("report.html", "figures", "tables", "models", "model_cards", "work", "logs")
+_WRITTEN = ("report.html", "summary.json", "figures", "tables", "models", "model_cards", "work", "logs")
 _LEDGER = ".faceaudit-results"
 _FROM_PIXELS = ("crops", "embeddings", "scores", "predictions", "importance", "attributions")
 _FROM_LABELS = ("faces", "pairs", "notes", "split", "measures")

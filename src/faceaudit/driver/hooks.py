@@ -20,6 +20,7 @@ from faceaudit.driver.upgrade import upgrade
 from faceaudit.errors import UserError
 from faceaudit.jobs import warm
 from faceaudit.plan.plan import Plan
+from faceaudit.report.terminal import announce
 from faceaudit.steps.base import Step
 from faceaudit.steps.networks import restore, set_aside
 from faceaudit.stopping import stop_on_signals
@@ -147,12 +148,14 @@ class Driver:
             print(line, flush=True)
 
     def finish(self) -> None:
-        """Remove what no longer belongs to the study and mark the folder as whole, if the run made the report."""
+        """Remove what no longer belongs to the study, mark the folder as whole and print the findings, if it is."""
         if self.whole:
             self.ledger.remove_leftovers()
             folder.remove_personal_data(self.plan.layout.work, {file for job in self.jobs for file in job.files})
             self.metadata.accept_edits()
             folder.mark_complete(self.plan.layout.output)
+            if not os.environ.get(folder.QUIET):
+                announce(self.plan.layout.summary)
 
     def _check_touch(self, due: Sequence[PlannedJob]) -> None:
         if self.metadata.predates_versions:
@@ -178,7 +181,7 @@ class Driver:
         for job in replaced:
             set_aside(job.outputs, self._own_folder(job.files[0]), reusable=not job.forced)
         for file in (file for job in due if job.rule != "crops" for file in job.files):
-            if file.is_file() and file.suffix not in (".safetensors", ".json"):
+            if file.is_file() and (file.suffix not in (".safetensors", ".json") or file == self.plan.layout.summary):
                 file.unlink()
 
     def _leave(self, trainings: Sequence[PlannedJob]) -> None:

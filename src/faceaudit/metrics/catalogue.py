@@ -10,14 +10,19 @@ class Metric(NamedTuple):
         label: Its heading in a table or figure.
         scope: `group` for a group's main rates, `further` for its other measures, and `across` for one value that
             covers all groups.
+        meaning: One plain sentence on what it measures.
+        unit: `fraction`, which is shown in percent; `number`; or a word that follows the number, such as `years`.
         error: For a metric that gets verdicts, what a sentence calls the error rate that is judged.
+        errs: What a model does when it makes that error, as in "it ... twice as often".
     """
 
     label: str
     scope: Literal["group", "further", "across"]
+    meaning: str
     higher_is_better: bool | None = False
-    unit: Literal["fraction", "number"] = "fraction"
+    unit: str = "fraction"
     error: str | None = None
+    errs: str | None = None
 
 
 def with_failures(metric: str) -> str:
@@ -29,28 +34,104 @@ def with_failures(metric: str) -> str:
 
 
 METRICS = {
-    "fmr": Metric("False matches", "group", error="false match rate"),
-    "fnmr": Metric("False non-matches", "group", error="false non-match rate"),
-    "accuracy": Metric("Accuracy", "group", True, error="error rate"),
-    "failure_to_detect": Metric("Failed images", "group"),
-    "eer": Metric("EER", "further"),
-    "auc": Metric("AUC", "further", True, "number"),
-    "tar": Metric("TAR", "further", True),
-    "fmr_with_failures": Metric("FMR with failures", "further"),
-    "fnmr_with_failures": Metric("FNMR with failures", "further"),
-    "accuracy_with_failures": Metric("Accuracy with failures", "further", True),
-    "several_faces": Metric("Images with several faces", "further"),
-    "threshold": Metric("Threshold", "across", None, "number"),
-    "disparity": Metric("Disparity (male minus female accuracy)", "across", None),
-    "gap": Metric("Best minus worst accuracy", "across"),
-    "std": Metric("STD of the accuracies", "across"),
-    "ser": Metric("Skewed error ratio (SER)", "across", unit="number"),
-    "worst_error": Metric("Worst group's error", "across"),
-    "worst_fmr": Metric("Worst group's FMR", "across"),
-    "worst_fnmr": Metric("Worst group's FNMR", "across"),
-    "fdr": Metric("Fairness discrepancy rate (1 is even)", "across", True, "number"),
-    "garbe": Metric("GARBE (0 is even)", "across", unit="number"),
-    "inequity_rate": Metric("Inequity rate (1 is even)", "across", unit="number"),
-    "fmr_max_geomean": Metric("Worst FMR over the geometric mean", "across", unit="number"),
-    "fnmr_max_geomean": Metric("Worst FNMR over the geometric mean", "across", unit="number"),
+    "fmr": Metric(
+        "False matches",
+        "group",
+        "The false match rate (FMR) is the share of pairs of different people (impostor pairs) that are taken for one.",
+        error="false match rate",
+        errs="mistakes two people for one",
+    ),
+    "fnmr": Metric(
+        "False non-matches",
+        "group",
+        "The false non-match rate (FNMR) is the share of pairs of one person (genuine pairs) that are taken for two.",
+        error="false non-match rate",
+        errs="fails to recognise a person",
+    ),
+    "accuracy": Metric(
+        "Accuracy",
+        "group",
+        "The share of answers that are right, for a verifier at the threshold that suits each group best.",
+        True,
+        error="error rate",
+        errs="is wrong",
+    ),
+    "failure_to_detect": Metric(
+        "Failed images", "group", "The share of images that could not be read or showed no face."
+    ),
+    "eer": Metric(
+        "EER", "further", "The equal error rate is the error at the threshold where both kinds are as common."
+    ),
+    "auc": Metric(
+        "AUC",
+        "further",
+        "The chance that a right match or class outscores a wrong one: 1 is perfect, and 0.5 a guess.",
+        True,
+        "number",
+    ),
+    "tar": Metric(
+        "TAR",
+        "further",
+        "The true accept rate is the share of genuine pairs accepted when the group is held to the stated FMR.",
+        True,
+    ),
+    "fmr_with_failures": Metric("FMR with failures", "further", "The FMR if failed comparisons count as rejected."),
+    "fnmr_with_failures": Metric("FNMR with failures", "further", "The FNMR if failed comparisons count as rejected."),
+    "accuracy_with_failures": Metric(
+        "Accuracy with failures",
+        "further",
+        "The accuracy if a failed image gets the wrong class, or is rejected.",
+        True,
+    ),
+    "several_faces": Metric(
+        "Images with several faces", "further", "The share of images in which one face had to be chosen."
+    ),
+    "threshold": Metric(
+        "Threshold", "across", "The score at which two faces begin to count as one person.", None, "number"
+    ),
+    "disparity": Metric(
+        "Disparity (male minus female accuracy)",
+        "across",
+        "Above zero the model does better on men, and below on women.",
+        None,
+    ),
+    "gap": Metric("Best minus worst accuracy", "across", "How far apart the two most different groups are."),
+    "std": Metric("STD of the accuracies", "across", "How far a group's accuracy typically lies from their mean."),
+    "ser": Metric(
+        "Skewed error ratio (SER)", "across", "How many times as often the worst group errs as the best.", unit="number"
+    ),
+    "worst_error": Metric("Worst group's error", "across", "One minus the lowest accuracy of any group."),
+    "worst_fmr": Metric("Worst group's FMR", "across", "The highest false match rate of any group."),
+    "worst_fnmr": Metric("Worst group's FNMR", "across", "The highest false non-match rate of any group."),
+    "fdr": Metric(
+        "Fairness discrepancy rate (1 is even)",
+        "across",
+        "One minus the mean of the widest gaps in FMR and in FNMR, so it is near 1 wherever errors are rare.",
+        True,
+        "number",
+    ),
+    "garbe": Metric(
+        "GARBE (0 is even)",
+        "across",
+        "How unequally both errors are shared out, up to 1 if one group bears them all.",
+        unit="number",
+    ),
+    "inequity_rate": Metric(
+        "Inequity rate (1 is even)",
+        "across",
+        "The worst group's rate over the best's, as the geometric mean of both errors.",
+        unit="number",
+    ),
+    "fmr_max_geomean": Metric(
+        "Worst FMR over the geometric mean",
+        "across",
+        "How many times a typical group's FMR the worst group has.",
+        unit="number",
+    ),
+    "fnmr_max_geomean": Metric(
+        "Worst FNMR over the geometric mean",
+        "across",
+        "How many times a typical group's FNMR the worst group has.",
+        unit="number",
+    ),
 }

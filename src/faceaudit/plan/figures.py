@@ -8,20 +8,20 @@ from faceaudit.plan.plan import Plan, slug
 
 
 def audit_figures(plan: Plan, task: str, dataset: str, by: str) -> Iterator[Figure]:
-    """Yield the figures that the audits of one data set draw for one grouping."""
+    """Yield the figures that the audits of one data set draw for one grouping; with the first, those that have none."""
     networks = {name: net for name, net in plan.networks_on(task, dataset).items() if name not in plan.repeats()}
     models = [network.members()[0][0] for network in networks.values()]
     variants = [name for name, net in networks.items() if net.runs and name != "baseline" and task == "verification"]
     for audit in plan.study.audits(task, dataset):
         for figure in audit.figures(Subject(task, models, variants, plan.study.statistics)):
-            yield replace(
-                figure,
-                name=f"{figure.name}_{dataset}_{slug(by)}",
-                title=f"{figure.title}: {dataset}, by {by}",
-                options={"by": by, **figure.options},
-                inputs={table: [plan.layout.measure(table, task, dataset)] for table in (*figure.tables, "groups")},
-                section=(task, dataset),
-            )
+            inputs = {table: [plan.layout.measure(table, task, dataset)] for table in (*figure.tables, "groups")}
+            name, title = f"{figure.name}_{dataset}", f"{figure.title}: {dataset}"
+            figure = replace(figure, name=name, title=title, inputs=inputs, section=(task, dataset))
+            if figure.grouped:
+                options = {"by": by, **figure.options}
+                yield replace(figure, name=f"{name}_{slug(by)}", title=f"{title}, by {by}", options=options)
+            elif by == plan.audited[task][dataset][0]:
+                yield figure
 
 
 def training_figures(plan: Plan) -> Iterator[Figure]:

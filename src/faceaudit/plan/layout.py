@@ -13,6 +13,7 @@ class Layout:
         self.output = Path(output)
         self.work = self.output / "work"
         self.report = self.output / "report.html"
+        self.summary = self.output / "summary.json"
 
     def stamp(self, name: str) -> str:
         """Return the file that stands for one of the user's inputs."""

@@ -1,178 +1,229 @@
 """Put a table of metrics into plain sentences."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
-
-import pandas as pd
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import log
 
 from faceaudit.metrics.catalogue import METRICS
-from faceaudit.metrics.settings import Statistics
-from faceaudit.report.wording import listed, percent, times
+from faceaudit.metrics.uncertainty.verdicts import EXCEEDS, TOO_LITTLE_DATA, WITHIN
+from faceaudit.report.runs import Row, Run, error_of
+from faceaudit.report.wording import Sentence, listed, number, percent, subject, times
 
-_RATES = {name: metric.error for name, metric in METRICS.items() if metric.error}
-_RUN = ["model", "seed"]
-MOST_MODELS_IN_FULL = 2
-
-
-@dataclass(frozen=True)
-class Sentence:
-    """A finding. `tone` is a verdict, or empty."""
-
-    text: str
-    tone: str = ""
+MOST_MODELS_IN_FULL = 3
+_ADVICE = {
+    EXCEEDS: "Do not rely on the model for a group that it treats worse until the gap is explained. Check that group's "
+    "photos and labels, then compare other models on the same faces.",
+    TOO_LITTLE_DATA: "Test more people before you call a model fair",
+    WITHIN: "Check that these faces resemble those in real use, and repeat the audit when the model changes.",
+}
 
 
-def findings(metrics: pd.DataFrame, statistics: Statistics) -> Iterator[Sentence]:
-    """Describe one data set's results: overall, then group by group, then the images that failed.
-
-    A model without verdicts, whose set-up is broken, is left out.
-    """
-    judged = metrics[metrics.groupby(_RUN, dropna=False)["verdict"].transform("count") > 0]
-    runs, limit = judged.groupby(_RUN, sort=False, dropna=False), f"{100 * statistics.tolerance:g}%"
-    if len(broken := metrics.loc[~metrics.index.isin(judged.index), "model"].unique()):
-        yield Sentence(f"The set-up of {listed(broken)} is broken, so nothing follows about the groups.", "no verdict")
-    if len(runs) <= MOST_MODELS_IN_FULL:
-        for (model, _), own in runs:
-            yield from _overall(own[own["by"] == "all"], "The system" if model == "scores" else model, statistics)
-            for by, rows in own[own["by"] != "all"].groupby("by", sort=False):
-                yield from _verdicts(
-                    rows, f"By {by}" if len(runs) == 1 else f"For {model} by {by}", statistics.tolerance
-                )
-    else:
-        overall = judged[(judged["by"] == "all") & (judged["metric"] == "accuracy")].dropna(subset="value")
-        if len(overall):
-            worst, best = (overall.sort_values("value").iloc[end] for end in (0, -1))
-            yield Sentence(
-                f"Accuracy ranges from {percent(worst['value'])} ({worst['model']}) to {percent(best['value'])} "
-                f"({best['model']}) over {len(runs)} models."
-            )
-        for by, rows in judged[(judged["by"] != "all") & judged["metric"].isin(_RATES)].groupby("by", sort=False):
-            yield _tally(rows, by, len(runs), limit)
-    yield from _images(metrics, "failure_to_detect", "gave no face to use", "Verdicts count them as errors.")
-    if metrics.loc[metrics["metric"] == "failure_to_detect", "value"].isna().all():
-        yield from _failed_comparisons(metrics)
-    yield from _images(metrics, "several_faces", "show several faces", "The central one that is not tiny was used.")
+def findings(runs: Sequence[Run], tolerance: float) -> Iterator[Sentence]:
+    """Yield every run's results on one data set: overall, group by group, and on the images that failed."""
+    overall = [sentence for run in runs for sentence in _overall(run)]
+    if len(overall) > 1:
+        many = len(overall) > MOST_MODELS_IN_FULL
+        overall = [_ranges(runs, lead=many), *(replace(sentence, lead=not many) for sentence in overall)]
+    yield from overall
+    for run in runs:
+        rates = [row for row in run.rows if row["verdict"] and METRICS[row["metric"]].error]
+        yield from _worst_off(run, rates, tolerance)
+        for by in dict.fromkeys(row["by"] for row in rates):
+            yield from _grouping(run, by, [row for row in rates if row["by"] == by], tolerance)
+    yield from _failures(runs)
 
 
-def _with_interval(value: float, low: float, high: float) -> str:
-    return f"{percent(value)} (95% interval {percent(low)} to {percent(high)})"
+def rates_for_groups(run: Run, some: Sequence[Row], among: Sequence[Row]) -> str:
+    """Return the names of some rates of one grouping, such as `the false match rate for A and B`."""
+    groups: dict[str, list[str]] = {}
+    for row in some:
+        groups.setdefault(run.rate_name(row), []).append(row["group"])
+    count, rates = len({row["group"] for row in among}), dict[str, list[str]]()
+    for rate, names in groups.items():
+        rates.setdefault(f"all {count} groups" if len(names) == count > 3 else listed(names), []).append(rate)
+    return "; ".join(f"the {listed(names)} for {whose}" for whose, names in rates.items())
 
 
-def _overall(rows: pd.DataFrame, model: str, statistics: Statistics) -> Iterator[Sentence]:
-    found: dict[str, Any] = {row.metric: row for row in rows.dropna(subset="value").itertuples()}
-    if {"fmr", "fnmr", "threshold"} <= found.keys():
-        origin = "as given" if statistics.threshold is not None else f"fitted to an {found['fmr'].operating_point}"
-        origin += ", which was chosen to suit the number of pairs" * (
-            statistics.threshold is None and not statistics.fmr
-        )
-        yield Sentence(
-            f"{model} accepts {percent(found['fmr'].value)} of the impostor pairs and rejects "
-            f"{percent(found['fnmr'].value)} of the genuine ones, at a threshold of {found['threshold'].value:.4g} "
-            f"for all groups, {origin.replace('FMR', 'FMR of')}."
-        )
-    if accuracy := found.get("accuracy"):
-        value = _with_interval(accuracy.value, accuracy.low, accuracy.high)
-        verifier = (rows["metric"] == "fmr").any()
-        yield Sentence(
-            f"Benchmark accuracy, which is at the best thresholds and not at that one, is {value}."
-            if verifier
-            else f"{model} has an accuracy of {value}."
-        )
+def operating_point(run: Run) -> str:
+    """Return a verifier's threshold and where it comes from, as its own rows tell."""
+    row = run.row("threshold")
+    if not row or row["value"] is None:
+        return "no threshold"
+    point = row["operating_point"]
+    origin = "as given" if point.startswith("threshold") else f"fitted to an {point.replace(' ', ' of ', 1)}"
+    return f"a threshold of {row['value']:.4g}, {origin}"
 
 
-def _name(metric: str, rows: pd.DataFrame) -> str:
-    return (
-        "error at the best thresholds" if metric == "accuracy" and (rows["metric"] == "fmr").any() else _RATES[metric]
+def _main_rows(run: Run) -> list[Row]:
+    """Return a run's main rates over everybody."""
+    main = {name for name, metric in METRICS.items() if metric.scope == "group"} - {"failure_to_detect"}
+    rows = (row for row in run.rows if row["by"] == "all" and row["metric"] in main)
+    return [row for row in rows if (run.judged(row) or row)["value"] is not None]
+
+
+def _with_interval(run: Run, row: Row, of: str = "") -> str:
+    """Return a rate as it is judged, with its interval, and what it would be without its failures."""
+    judged = run.judged(row) or row
+    value, low, high = (number(row["metric"], judged[column]) for column in ("value", "low", "high"))
+    asides = [f"{low} to {high}"] * (judged["low"] is not None)
+    if judged["total"] != row["total"] and row["value"] is not None:
+        asides.append(f"{number(row['metric'], row['value'])} without the failures")
+    return f"{value}{of} ({'; '.join(asides)})" if asides else value + of
+
+
+def _overall(run: Run) -> Iterator[Sentence]:
+    rows = _main_rows(run)
+    used = [*rows, *(judged for row in rows if (judged := run.judged(row)) and judged["total"] != row["total"])]
+    found = {row["metric"]: row for row in rows}
+    if {"fmr", "fnmr"} <= found.keys():
+        accepts = _with_interval(run, found["fmr"], " of the pairs of different people")
+        rejects = _with_interval(run, found["fnmr"], " of the pairs of one person")
+        text = f"{subject(run.name)} wrongly accepts {accepts} and wrongly rejects {rejects}"
+        threshold = run.row("threshold")
+        text += f", at {operating_point(run)}." if threshold else "."
+        yield Sentence(text, topic="overall", rows=[*used, *filter(None, [threshold])], lead=True)
+    elif rows:
+        values = [f"the {_measure(run, row)} is {_with_interval(run, row)}" for row in rows]
+        yield Sentence(f"Under {run.name}, {listed(values)}.", topic="overall", rows=used, lead=True)
+
+
+def _measure(run: Run, row: Row) -> str:
+    metric = METRICS[row["metric"]]
+    return metric.label.lower() + run.condition(row) if metric.higher_is_better else run.rate_name(row)
+
+
+def _ranges(runs: Sequence[Run], *, lead: bool) -> Sentence:
+    """Return one sentence on the overall results of several runs."""
+    values: dict[tuple[str, str], list[tuple[float, str]]] = {}
+    for run in runs:
+        for row in _main_rows(run):
+            if not (run.verifies and row["metric"] == "accuracy"):
+                key = row["metric"], _measure(run, row)
+                values.setdefault(key, []).append(((run.judged(row) or row)["value"], run.name))
+    spans = []
+    for (metric, name), found in values.items():
+        low, high = (f"{number(metric, value)} for {run}" for value, run in (min(found), max(found)))
+        same = number(metric, min(found)[0]) == number(metric, max(found)[0])
+        spans.append(f"the {name} " + (f"is {number(metric, found[0][0])}" if same else f"runs from {low} to {high}"))
+    models = "models" if len({run.model for run in runs}) == len(runs) else "runs"
+    return Sentence(f"Over {len(runs)} {models}, {listed(spans)}.", topic="overall", lead=lead)
+
+
+def _against_reference(run: Run, row: Row) -> str:
+    """Return how a group's error rate stands to its reference's, with the rates themselves."""
+    metric, reference = METRICS[row["metric"]], row["reference_group"]
+    judged, other = run.judged(row) or row, run.judged(row, reference)
+    ratio = row["ratio"], row["ratio_low"], row["ratio_high"]
+    how = f"the {run.rate_name(row)} of {run.name} is {times(*ratio, f'that for {reference}')}"
+    if metric.errs:
+        how = f"{run.name} {metric.errs}{run.condition(row)} {times(*ratio, f'as often as for {reference}')}"
+    rates = number(row["metric"], error_of(judged))
+    rates += f" against {number(row['metric'], error_of(other))}" if other else ""
+    if judged["total"] != row["total"]:
+        rates += " counting failures"
+        rates += f", and {number(row['metric'], error_of(row))} without" * (row["value"] is not None)
+    return f"{row['group']} (by {row['by']}), {how}: {rates}"
+
+
+def _evidence(row: Row) -> float:
+    """Return how far a ratio lies above 1, in lengths of its interval's lower arm; above 1, it is sure to."""
+    ratio, low = row["ratio"], row["ratio_low"] or 0
+    return log(ratio) / log(ratio / low) if ratio and 0 < low < ratio else low
+
+
+def _worst_off(run: Run, rates: Sequence[Row], tolerance: float) -> Iterator[Sentence]:
+    """Yield each rate that exceeds the tolerance or, if none does, the one that comes nearest."""
+
+    def weight(row: Row) -> float:
+        """Return the ratio's lower limit. Errors at the threshold in use go before those at the best one."""
+        return row["ratio_low"] / (1 + row["ratio_low"] * (run.verifies and row["metric"] == "accuracy"))
+
+    exceeding = sorted((row for row in rates if row["verdict"] == EXCEEDS), key=weight, reverse=True)
+    for place, row in enumerate(exceeding):
+        first = all((row["by"], row["group"]) != (worse["by"], worse["group"]) for worse in exceeding[:place])
+        text = f"For {_against_reference(run, row)}."
+        yield Sentence(text, EXCEEDS, "groups", [row], first, weight(row), _ADVICE[EXCEEDS])
+    if exceeding or not rates:
+        return
+    higher = [row for row in rates if (row["ratio"] > 1 if row["ratio"] is not None else (row["ratio_low"] or 0) > 0)]
+    if not higher:
+        verdict = WITHIN if all(row["verdict"] == WITHIN for row in rates) else TOO_LITTLE_DATA
+        text = f"Under {run.name}, no group errs more often than one that it can be compared with."
+        yield Sentence(text, verdict, "groups", lead=True)
+        return
+    row = max(
+        higher,
+        key=lambda row: (
+            row["verdict"] != WITHIN,
+            bool(row["differs"]),
+            not 0 < (row["ratio"] or 0) <= 1 + tolerance,
+            _evidence(row),
+        ),
     )
+    text, advice = f"For {_against_reference(run, row)}.", ""
+    if row["verdict"] == TOO_LITTLE_DATA:
+        real = " The gap is real but, given how many rates were compared, not sure to exceed the tolerance."
+        text += real if row["differs"] else " This may be chance."
+        if needed := row["data_needed"]:
+            advice = f"{_ADVICE[TOO_LITTLE_DATA]}: about {needed:g} times as many might decide for {row['group']}."
+    yield Sentence(text, row["verdict"], "groups", [row], True, 1 + _evidence(row), advice)
 
 
-def _against_reference(row: Any, rows: pd.DataFrame) -> str:
-    """Say what a group's error rate is, with its failures, and how it stands to its reference's."""
-    counted = rows[(rows["metric"] == f"{row.metric}_with_failures") & (rows["group"] == row.group)]
-    judged = next(counted.dropna(subset="verdict").itertuples(), row)
-    rate, plain = (judged.value, judged.low, judged.high), row.value
-    if METRICS[row.metric].higher_is_better:
-        rate, plain = (1 - judged.value, 1 - judged.high, 1 - judged.low), 1 - plain
-    text = f"the {_name(row.metric, rows)} for {row.group} is {_with_interval(*rate)}"
-    if judged.total != row.total:
-        text += f" with its failures{f', and {percent(plain)} without' * pd.notna(plain)}"
-    return f"{text}: {times(row.ratio, row.ratio_low, row.ratio_high, f'that for {row.reference_group}')}"
-
-
-def _rates_of(some: pd.DataFrame, rows: pd.DataFrame) -> str:
-    """Name some of the rates, such as `the false match rate for A and B`."""
-    groups = some.groupby("metric", sort=False)["group"].agg(listed)
-    return ", and ".join(
-        f"the {listed([_name(metric, rows) for metric in groups.index[groups == names]])} for {names}"
-        for names in groups.unique()
-    )
-
-
-def _verdicts(rows: pd.DataFrame, lead: str, tolerance: float) -> Iterator[Sentence]:
-    limit = f"{100 * tolerance:g}%"
-    rates = pd.concat([rows[rows["metric"] == metric] for metric in _RATES])
-    for row in rates[rates["verdict"] == "exceeds"].sort_values("ratio_low", ascending=False).itertuples():
-        yield Sentence(f"{lead}, {_against_reference(row, rows)}.", "exceeds")
-    if len(undecided := rates[rates["verdict"] == "too little data"]):
-        text = f"{lead}, there is too little data to judge {_rates_of(undecided, rows)}."
-        for worst in undecided[undecided["ratio"] > 1 + tolerance].nlargest(1, "ratio_low").itertuples():
-            text += f" The one to watch: {_against_reference(worst, rows)}."
-            text += f" About {worst.data_needed:g} times the data would decide." * pd.notna(worst.data_needed)
-        yield Sentence(text, "too little data")
-    if len(within := rates[rates["verdict"] == "within"]):
-        yield Sentence(
-            f"{lead}, the tolerance of {limit} above the best group holds for {_rates_of(within, rows)}.", "within"
-        )
-    tested = rates[rates["group"] == "all"].dropna(subset="differs")
-    if len(differing := [_name(metric, rows) for metric in tested.loc[tested["differs"].astype(bool), "metric"]]):
-        yield Sentence(f"{lead}, the groups differ by more than chance in the {listed(differing)}.")
-    elif len(tested):
-        yield Sentence(f"{lead}, no difference between the groups stands out from chance.")
-    for row in rows[rows["metric"] == "disparity"].dropna(subset="value").itertuples():
-        yield Sentence(
-            f"{lead}, male minus female accuracy is {100 * row.value:+.1f} points "
-            f"({100 * row.low:+.1f} to {100 * row.high:+.1f})."
-        )
-
-
-def _tally(rows: pd.DataFrame, by: str, models: int, limit: str) -> Sentence:
-    exceeding = rows[rows["verdict"] == "exceeds"].drop_duplicates(["model", "seed", "group"])
-    if len(exceeding):
-        groups = [
-            f"{group} (under {listed(list(own)) if len(own) <= 2 else f'{len(own)} of {models} models'})"
-            for group, own in exceeding.groupby("group", sort=False)["model"]
-        ]
-        return Sentence(
-            f"By {by}, an error rate is more than {limit} above the best group's for {listed(groups)}.", "exceeds"
-        )
-    open_, judged = int((rows["verdict"] == "too little data").sum()), int(rows["verdict"].notna().sum())
-    if open_:
+def _grouping(run: Run, by: str, rates: Sequence[Row], tolerance: float) -> Iterator[Sentence]:
+    lead = f"By {by}, under {run.name},"
+    if rows := [row for row in rates if row["verdict"] == TOO_LITTLE_DATA]:
+        text = f"{lead} there is too little data to judge {rates_for_groups(run, rows, rates)}."
+        yield Sentence(text, TOO_LITTLE_DATA, "groups", rows, advice=f"{_ADVICE[TOO_LITTLE_DATA]}.")
+    if rows := [row for row in rates if row["verdict"] == WITHIN]:
         text = (
-            f"By {by}, no group is shown to be more than {limit} worse, but {open_} of {judged} rates cannot be judged."
+            f"{lead} these are at most {1 + tolerance:g} times the best group's: {rates_for_groups(run, rows, rates)}."
         )
-        return Sentence(text, "too little data")
-    return Sentence(f"By {by}, no group is more than {limit} worse than the best, under any model.", "within")
+        yield Sentence(text, WITHIN, "groups", rows, advice=_ADVICE[WITHIN])
+    pooled = [row for row in run.rows if (row["by"], row["group"]) == (by, "all")]
+    if rows := [row for row in pooled if row["differs"] and METRICS[row["metric"]].error]:
+        text = f"{lead} the groups differ by more than chance in the {listed(map(run.rate_name, rows))}."
+        yield Sentence(text, topic="groups", rows=rows)
+    if (row := run.row("disparity", by)) and row["value"] is not None:
+        value, low, high = (f"{100 * row[column]:+z.1f}" for column in ("value", "low", "high"))
+        text = f"{lead} male minus female accuracy is {value} points ({low} to {high})."
+        yield Sentence(text, topic="groups", rows=[row])
 
 
-def _images(metrics: pd.DataFrame, metric: str, what: str, consequence: str) -> Iterator[Sentence]:
-    """Count some kind of image, in all and in each group that has any, under the model that has the most."""
-    rows = metrics[(metrics["metric"] == metric) & (metrics["errors"] > 0)]
-    for total in rows[rows["by"] == "all"].nlargest(1, "errors").itertuples():
-        own = rows[(rows["model"] == total.model) & (rows["group"] != "all")].drop_duplicates(["by", "group"])
-        shares = [
-            f"; by {by}, {listed([f'{percent(row.value)} for {row.group}' for row in groups.itertuples()], 4)}"
-            for by, groups in own.sort_values("value", ascending=False).groupby("by")
+def _failures(runs: Sequence[Run]) -> Iterator[Sentence]:
+    """Yield the counts of the images and comparisons that failed, once for all the runs that share them."""
+    found: dict[Sentence, list[str]] = {}
+    for run in runs:
+        for sentence in _failures_of(run):
+            found.setdefault(sentence, []).append(run.name)
+    for sentence, names in found.items():
+        yield replace(sentence, text=f"Under {listed(names)}, " * (len(names) < len(runs)) + sentence.text)
+
+
+def _failures_of(run: Run) -> Iterator[Sentence]:
+    if failed := _images(run, "failure_to_detect", "gave no face to use"):
+        advice = "Look at the images that failed, which work/failures.csv lists."
+        yield Sentence(f"{failed} Verdicts count them as errors.", lead=True, advice=advice)
+    else:
+        totals = [
+            row["total"] or 0
+            for rate in ("fmr", "fnmr")
+            for ending in ("", "_with_failures")
+            if (row := run.row(rate + ending))
         ]
-        yield Sentence(f"{total.errors:,.0f} of {total.total:,.0f} images {what}{''.join(shares)}. {consequence}")
+        if len(totals) == 4 and (count := sum(totals[1::2]) - sum(totals[::2])):
+            text = f"{count:,} of {sum(totals[1::2]):,} comparisons failed. Verdicts count them as rejected."
+            yield Sentence(text, lead=True)
+    if several := _images(run, "several_faces", "show several faces"):
+        yield Sentence(f"{several} The central one that is not tiny was used.")
 
 
-def _failed_comparisons(metrics: pd.DataFrame) -> Iterator[Sentence]:
-    for model, rows in metrics[metrics["by"] == "all"].groupby("model", sort=False):
-        totals = rows.groupby("metric")["total"].sum()
-        if "fmr_with_failures" not in totals:
-            continue
-        tried = totals["fmr_with_failures"] + totals["fnmr_with_failures"]
-        if failed := tried - totals["fmr"] - totals["fnmr"]:
-            whose = "" if model == "scores" else f" by {model}"
-            yield Sentence(f"{failed:,.0f} of {tried:,.0f} comparisons{whose} failed. Verdicts count them as rejected.")
+def _images(run: Run, metric: str, what: str) -> str:
+    """Return the count of some kind of image, in all and in the groups that have the most, or nothing without any."""
+    if not (total := run.row(metric)) or not total["errors"]:
+        return ""
+    shares: dict[str, list[str]] = {}
+    rows = (row for row in run.rows if row["metric"] == metric and row["errors"] and row["group"] != "all")
+    for row in sorted(rows, key=lambda row: -row["value"]):
+        shares.setdefault(row["by"], []).append(f"{percent(row['value'])} for {row['group']}")
+    parts = "".join(f"; by {by}, {listed(own, 3)}" for by, own in shares.items())
+    return f"{total['errors']:,} of {total['total']:,} images {what}{parts}."

@@ -4,18 +4,19 @@ import base64
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
+from functools import cached_property
+from io import BytesIO
 from typing import Any
 
 import jinja2
 import pandas as pd
 import yaml
+from PIL import Image
 
-from faceaudit.report.findings import Sentence
+from faceaudit.metrics.catalogue import METRICS
 from faceaudit.report.sections import Table, plain_table
-from faceaudit.storage import empty
+from faceaudit.report.summary import Audited
 
-_TASKS = {"verification": "Verification on {}", "classification": "Classification on {}", "scores": "Scores in {}"}
 _MOST_FAILURES = 20
 
 
@@ -29,6 +30,11 @@ class Picture:
     png: bytes
 
     @property
+    def heading(self) -> str:
+        """Its title without the data set and the grouping."""
+        return self.title.partition(": ")[0]
+
+    @property
     def source(self) -> str:
         return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
 
@@ -37,20 +43,26 @@ class Picture:
         """In CSS pixels, so that lettering has one size in all figures."""
         return round(int.from_bytes(self.png[16:20]) * 0.62)
 
+    @cached_property
+    def comment(self) -> dict[str, Any]:
+        """The `key` to its labels and, if it has nothing to show, why it is `empty`."""
+        return json.loads(Image.open(BytesIO(self.png)).info["Comment"])
+
 
 @dataclass(frozen=True)
 class Section:
-    """What the audits of one task say about one data set."""
+    """The figures and tables of one task on one data set."""
 
-    task: str
-    dataset: str
-    findings: Sequence[Sentence]
+    audited: Audited
     pictures: Sequence[Picture]
     tables: Sequence[Table]
 
-    @property
-    def title(self) -> str:
-        return _TASKS[self.task].format(self.dataset)
+
+class _Once(dict[str, int]):
+    """Numbers texts as they come, so that a page prints each once."""
+
+    def number(self, text: str) -> int:
+        return self.setdefault(text, len(self) + 1)
 
 
 def render(template: str, **values: Any) -> str:
@@ -65,16 +77,18 @@ def render(template: str, **values: Any) -> str:
     environment.filters["yaml"] = lambda value: yaml.safe_dump(
         value, sort_keys=False, allow_unicode=True, default_flow_style=None
     )
+    environment.globals |= {"footnotes": _Once(), "captions": _Once()}
     return environment.get_template(template).render(values)
 
 
 def report_page(
+    summary: Mapping[str, Any],
     *,
     study: Mapping[str, Any],
-    caveat: str | None,
     sections: Sequence[Section],
     methods: Mapping[str, str],
     tables: Mapping[str, pd.DataFrame],
+    withheld: Sequence[str],
     titles: Mapping[str, str | None],
     pictures: Sequence[Picture],
 ) -> str:
@@ -82,48 +96,59 @@ def report_page(
 
     Args:
         methods: What the audits add to the Method, by heading.
-        pictures: The figures that belong to no section.
+        withheld: The tables that the audits write, and that are not there.
         titles: For each table, its title if it is one of the papers'.
+        pictures: The figures that belong to no section.
     """
-    metrics, inputs, runs = tables["metrics"], tables["inputs"], tables["runs"]
+    inputs, runs = tables["inputs"], tables["runs"]
     left_out = inputs.dropna(subset="missing")[["input", "missing"]].rename(columns={"missing": "how to add it"})
-    withheld = ["tables/notes, on faults in the labels, photos and pairs"] * ("notes" not in tables)
-    failures, spread = tables.get("failures", empty("failures")), tables.get("band_spread", empty("band_spread"))
-    unexplained = spread.query("by == 'all' and pairs == 'all' and band == 0 and left_out > 0")
+    unexplained = tables["band_spread"].query("by == 'all' and pairs == 'all' and band == 0 and left_out > 0")
+    every = [*(picture for section in sections for picture in section.pictures), *pictures]
+    blank = [(picture.title, picture.comment["empty"]) for picture in every if picture.comment["empty"]]
     omissions = [
         plain_table(left_out, "Inputs that were not there"),
+        _failures(tables["failures"]),
         plain_table(
-            failures.head(_MOST_FAILURES),
-            f"Images that gave no crop ({len(failures):,}; all are in tables/failures.csv)",
+            pd.concat(_ungrouped(section.audited.metrics) for section in sections),
+            "Faces or pairs that count in no group: without a label, or across two groups",
         ),
         plain_table(
-            _ungrouped(metrics), "Faces or pairs that count in no group: without a label, or across two groups"
+            tables["notes"].drop(columns="task").dropna(axis=1, how="all"),
+            "Notes on the labels, photos and pairs (work/notes.csv has examples)",
         ),
-        plain_table(pd.DataFrame({"table": withheld}), "Tables that were not passed on with the others"),
-        plain_table(tables.get("notes", empty("notes")).drop(columns="task"), "Notes on the labels, photos and pairs"),
         plain_table(
             unexplained[["dataset", "model", "left_out"]].rename(columns={"left_out": "cases"}),
             "Cases without an importance, since no band changes their score",
         ),
+        plain_table(pd.DataFrame({"table": withheld}), "Tables that were not passed on with the others"),
+        plain_table(pd.DataFrame(blank, columns=["figure", "reason"]), "Figures with nothing to show"),
     ]
+    shown = {metric for section in sections for table in section.tables for metric in table.metrics}
     return render(
         "report.html",
-        title=study["title"],
+        title=summary["title"],
+        caveat=summary["caveat"],
+        summary=summary,
         study=study,
-        caveat=caveat,
-        faults=tables["setup"].drop_duplicates(["task", "model", "dataset", "problem"]).to_dict("records"),
         sections=sections,
         pictures=pictures,
         claims=plain_table(tables["claims"], "The papers' claims, tested on this run") if "claims" in tables else None,
         paper_tables=[plain_table(tables[name], title) for name, title in titles.items() if title],
         omissions=[table for table in omissions if table.rows],
-        independent=list(metrics.loc[metrics["independent"], "dataset"].unique()),
-        pairs=any(section.task != "classification" for section in sections),
+        measures=[metric for name, metric in METRICS.items() if name in shown],
         methods=methods,
         provenance=[table for table in _provenance(inputs, runs) if table.rows],
-        versions={"faceaudit": version("faceaudit"), "pandas": pd.__version__}
+        versions={"faceaudit": summary["faceaudit"], "pandas": pd.__version__}
         | {name: number for text in runs["libraries"] for name, number in json.loads(text).items()},
     )
+
+
+def _failures(failures: pd.DataFrame) -> Table:
+    """Return the first images that gave no crop or, if they are not named, how many there are of each kind."""
+    title = f"Images that gave no crop ({len(failures):,}; work/failures.csv lists them)"
+    if failures["path"].notna().any():
+        return plain_table(failures.head(_MOST_FAILURES), title)
+    return plain_table(failures.groupby(["dataset", "status"], sort=False).size().reset_index(name="count"), title)
 
 
 def _ungrouped(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -140,7 +165,8 @@ def _ungrouped(metrics: pd.DataFrame) -> pd.DataFrame:
 
 def _provenance(inputs: pd.DataFrame, runs: pd.DataFrame) -> list[Table]:
     inputs = inputs[inputs["missing"].isna()].drop(columns="missing")
-    inputs = inputs.assign(path=inputs["path"].fillna("pinned download"), fingerprint=inputs["fingerprint"].str[:16])
+    paths = inputs["path"].fillna("pinned download") if inputs["path"].notna().any() else None
+    inputs = inputs.assign(path=paths, fingerprint=inputs["fingerprint"].str[:16]).dropna(axis=1, how="all")
     return [
         plain_table(inputs, "Inputs"),
         plain_table(runs.drop(columns="libraries").drop_duplicates(), "Model runs"),

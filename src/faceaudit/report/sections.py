@@ -1,15 +1,17 @@
 """Lay result tables out for a reader."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from faceaudit.metrics.catalogue import METRICS
+from faceaudit.metrics.catalogue import METRICS, with_failures
 from faceaudit.report.colours import colours
 from faceaudit.report.export import cell
-from faceaudit.report.wording import percent, times
+from faceaudit.report.runs import Row, records, run_names
+from faceaudit.report.wording import number, times
 
 
 def _labels(scope: str) -> dict[str, str]:
@@ -18,56 +20,52 @@ def _labels(scope: str) -> dict[str, str]:
 
 @dataclass
 class Cell:
-    """A value, with small print under it and the numbers of its footnotes."""
+    """A value, with small print under it and its footnotes."""
 
     text: str = ""
     details: list[str] = field(default_factory=list)
     verdict: str = ""
     colour: str = ""
-    note: int = 0
+    notes: list[str] = field(default_factory=list)
     numeric: bool = False
 
 
 @dataclass
 class Table:
-    """A table of the report. One that is `folded` shows only its title at first."""
+    """A table of the report. One that is `folded` shows only its title at first.
+
+    Attributes:
+        metrics: The metrics that it shows, which the report explains.
+    """
 
     title: str
     columns: list[str]
     rows: list[list[Cell]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
     folded: bool = False
+    metrics: set[str] = field(default_factory=set)
 
-    def finding(self, row: Any, value: str = "value") -> Cell:
-        """Return the cell for a row of the metrics table. Its note becomes a footnote."""
+    def finding(self, row: Row | None, value: str = "value") -> Cell:
+        """Return the cell for a row of the metrics table. Each sentence of its note becomes a footnote."""
         if row is None:
             return Cell()
-        right = METRICS[row.metric].higher_is_better  # Then the counts and the ratio are of its errors.
-        found = Cell(_number(row.metric, getattr(row, value)))
-        if pd.notna(row.low) and row.low != row.high:
-            found.details.append(f"{_number(row.metric, row.low)} to {_number(row.metric, row.high)}")
-        if pd.notna(getattr(row, "errors", None)):
-            found.details.append(f"{row.errors:,.0f} {'wrong ' * bool(right)}of {row.total:,.0f}")
-        if pd.notna(getattr(row, "verdict", None)):
-            found.verdict = row.verdict
-            if hasattr(row, "ratio") and (pd.notna(row.ratio) or row.ratio_low > 0):
-                ratio = times(row.ratio, row.ratio_low, row.ratio_high, row.reference_group)
-                found.details.append(f"errs {ratio}" if right else ratio)
-        if pd.notna(getattr(row, "note", None)):
-            if row.note not in self.notes:
-                self.notes.append(row.note)
-            found.note = self.notes.index(row.note) + 1
+        metric = row["metric"]
+        self.metrics.add(metric)
+        right = METRICS[metric].higher_is_better  # Then the counts and the ratio are of its errors.
+        found = Cell(number(metric, row[value]), verdict=row["verdict"] or "")
+        if row["low"] is not None and row["low"] != row["high"]:
+            found.details.append(f"{number(metric, row['low'])} to {number(metric, row['high'])}")
+        if row.get("errors") is not None:
+            found.details.append(f"{row['errors']:,} {'wrong ' * bool(right)}of {row['total']:,}")
+        if found.verdict and (row.get("ratio") is not None or row.get("ratio_low")):
+            ratio = times(row["ratio"], row["ratio_low"], row["ratio_high"], row["reference_group"])
+            found.details.append(f"errs {ratio}" if right else ratio)
+        if row.get("note"):
+            found.notes = re.split(r"(?<=\.) (?=[A-Z][a-z]* )", row["note"])
         return found
 
 
-def _number(metric: str, value: float) -> str:
-    return f"{value:.4g}" if METRICS[metric].unit == "number" and pd.notna(value) else percent(value)
-
-
-def _runs(metrics: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    seeded = metrics["seed"].nunique() > 1
-    for (model, seed), rows in metrics.groupby(["model", "seed"], sort=False, dropna=False):
-        yield f"{model}, seed {seed:.0f}" if seeded and pd.notna(seed) else model, rows
+def _runs(table: pd.DataFrame, kind: str = "metrics") -> list[tuple[str, list[Row]]]:
+    return [(str(name), records(rows)) for name, rows in table.groupby(run_names(table, kind), sort=False)]
 
 
 def metric_tables(
@@ -77,7 +75,8 @@ def metric_tables(
     even_model: pd.DataFrame | None = None,
     comparison: pd.DataFrame | None = None,
 ) -> Iterator[Table]:
-    """Yield the tables of one data set's metrics: three for each grouping, and one that compares the models."""
+    """Yield the tables of one data set's metrics: overall, three for each grouping, and those that compare models."""
+    yield group_table(metrics[metrics["by"] == "all"], "Everybody")
     for grouping in by:
         rows = metrics[metrics["by"] == grouping]
         tints = colours([*groups.loc[groups["by"] == grouping, "group"], *rows.loc[rows["group"] != "all", "group"]])
@@ -88,7 +87,7 @@ def metric_tables(
         yield _across_table(rows, even, f"Measures across the groups, by {grouping}")
         yield group_table(rows, f"Further measures of each group, by {grouping}", tints, further=True)
     if comparison is not None:
-        yield _comparison_table(comparison, "Differences between models, on the same resamples")
+        yield _comparison_table(comparison, "Each model minus its reference, counting failures")
 
 
 def group_table(
@@ -100,17 +99,20 @@ def group_table(
     failed = (metrics.loc[metrics["metric"] == "failure_to_detect", "errors"] > 0).any()
     if not failed and metrics.loc[metrics["metric"].str.endswith("_with_failures"), "verdict"].isna().all():
         known = known[~known["metric"].str.contains("failure")]
-    known = known.assign(
-        column=known["metric"].map(names) + (" at " + known["operating_point"]).where(known["metric"] == "tar", "")
-    )
-    columns = list(
-        known.sort_values("metric", key=lambda metric: metric.map(list(names).index), kind="stable")["column"].unique()
-    )
-    runs = list(_runs(known))
-    table = Table(title, ["Model"] * (len(runs) > 1) + ["Group", *columns], folded=further)
+    runs = _runs(known)
+    keys = ["model", "seed", "by", "group", "metric"]
+    points = known.groupby(keys, dropna=False)["operating_point"].transform("nunique")
+    several = {"tar", *known.loc[points > 1, "metric"]}
+
+    def heading(row: Row) -> str:
+        return names[row["metric"]] + f" at {row['operating_point']}" * (row["metric"] in several)
+
+    every = sorted((row for _, own in runs for row in own), key=lambda row: list(names).index(row["metric"]))
+    columns = list(dict.fromkeys(map(heading, every)))
+    table = Table(title, ["Model"] * (len(runs) > 1) + ["Group", *columns], folded=True)
     for model, own in runs:
-        cells = {(row.group, row.column): row for row in own.itertuples()}
-        for group in sorted(own["group"].unique(), key=lambda name: name == "all"):
+        cells = {(row["group"], heading(row)): row for row in own}
+        for group in sorted(dict.fromkeys(row["group"] for row in own), key=lambda name: name == "all"):
             name = Cell("All groups" if group == "all" else group, colour=(tints or {}).get(group, ""))
             found = [table.finding(cells.get((group, column))) for column in columns]
             table.rows.append([Cell(model)] * (len(runs) > 1) + [name, *found])
@@ -120,30 +122,35 @@ def group_table(
 def _across_table(metrics: pd.DataFrame, even_model: Iterable[Any], title: str) -> Table:
     """Return the measures across the groups of one grouping, with what an even model would show where that is known."""
     names, even = _labels("across"), {(row.model, row.metric): row for row in even_model}
-    runs = list(_runs(metrics[metrics["metric"].isin(names)]))
+    runs = _runs(metrics[metrics["metric"].isin(names)])
     columns = ["Model"] * (len(runs) > 1) + ["Measure", "Value"] + ["A model without bias"] * bool(even)
     table = Table(title, columns, folded=True)
     for model, own in runs:
-        for row in own.sort_values("metric", key=lambda metric: metric.map(list(names).index)).itertuples():
-            cells = [Cell(model)] * (len(runs) > 1) + [Cell(names[row.metric]), table.finding(row)]
-            expected = Cell()
-            if null := even.get((row.model, row.metric)):
-                limit = [f"in 95% of samples at most {_number(row.metric, null.high)}"] * pd.notna(null.high)
-                expected = Cell(f"typically {_number(row.metric, null.median)}", limit)
+        for row in sorted(own, key=lambda row: list(names).index(row["metric"])):
+            metric, expected = row["metric"], Cell()
+            cells = [Cell(model)] * (len(runs) > 1) + [Cell(names[metric]), table.finding(row)]
+            if null := even.get((row["model"], metric)):
+                limit = [f"in 95% of samples at most {number(metric, null.high)}"] * pd.notna(null.high)
+                expected = Cell(f"typically {number(metric, null.median)}", limit)
             table.rows.append(cells + [expected] * bool(even))
     return table
 
 
 def _comparison_table(comparison: pd.DataFrame, title: str) -> Table:
-    """Return each model minus its reference, over all faces or pairs."""
-    names = {name: metric.label for name, metric in METRICS.items() if metric.error}
-    rows = comparison[(comparison["by"] == "all") & comparison["metric"].isin(names)]
-    metrics = [metric for metric in names if (rows["metric"] == metric).any()]
-    table = Table(title, ["Model", "Minus", *(names[metric] for metric in metrics)], folded=True)
-    for model, own in _runs(rows):
-        cells = {row.metric: row for row in own.itertuples()}
-        differences = [table.finding(cells.get(metric), "difference") for metric in metrics]
-        table.rows.append([Cell(model), Cell(own["reference"].iloc[0]), *differences])
+    """Return each model minus its reference, over all faces or pairs and for each group."""
+    metrics = [name for name, metric in METRICS.items() if metric.error and (comparison["metric"] == name).any()]
+    table = Table(title, ["Model", "Minus", "Group", *(METRICS[metric].label for metric in metrics)], folded=True)
+    rows = comparison[comparison["metric"].isin([*metrics, *map(with_failures, metrics)])]
+    for model, own in _runs(rows[(rows["by"] == "all") | (rows["group"] != "all")], "comparison"):
+        cells = {(row["by"], row["group"], row["metric"]): row for row in own}
+        for by, group in dict.fromkeys(key[:2] for key in cells):
+            judged = (cells.get((by, group, with_failures(name)), cells.get((by, group, name))) for name in metrics)
+            name = Cell("Everybody") if by == "all" else Cell(group, [f"by {by}"])
+            differences = [
+                table.finding(row and row | {"metric": metric}, "difference")
+                for metric, row in zip(metrics, judged, strict=True)
+            ]
+            table.rows.append([Cell(model), Cell(own[0]["reference"]), name, *differences])
     return table
 
 
@@ -153,8 +160,8 @@ def plain_table(frame: pd.DataFrame, title: str) -> Table:
     numeric = [pd.api.types.is_numeric_dtype(frame[column]) for column in frame]
     rows = [
         [
-            Cell(verdict=value) if column == "verdict" else Cell(cell(value), numeric=number)
-            for column, value, number in zip(frame.columns, row, numeric, strict=True)
+            Cell(verdict=value) if column == "verdict" else Cell(cell(value), numeric=counts)
+            for column, value, counts in zip(frame.columns, row, numeric, strict=True)
         ]
         for row in frame.astype(object).to_numpy().tolist()
     ]

@@ -1,7 +1,36 @@
 """Word numbers and lists for a reader."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from math import floor, isnan, log10
+from typing import Any, Literal
+
+from faceaudit.metrics.catalogue import METRICS
+
+_UNBOUNDED = 1000
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """A finding.
+
+    Attributes:
+        verdict: On the groups, `exceeds`, `too little data` or `within`. On two models, `worse`, `mixed`, `better` or
+            `undecided`. It is empty for a remark.
+        topic: Whether it is about everybody, the groups, two models, or something else.
+        rows: The rows of the table that it rests on.
+        lead: Whether it belongs on the first screen. Of an audit that marks none, the worst goes there.
+        weight: Among sentences with one verdict, the greatest comes first.
+        advice: What to do about it.
+    """
+
+    text: str
+    verdict: str = ""
+    topic: Literal["overall", "groups", "comparison", "remark"] = "remark"
+    rows: Sequence[dict[str, Any]] = ()
+    lead: bool = False
+    weight: float = 0
+    advice: str = ""
 
 
 def percent(rate: float) -> str:
@@ -13,22 +42,39 @@ def percent(rate: float) -> str:
     return f"{100 * rate:.{decimals}f}%"
 
 
-def times(ratio: float, low: float, high: float, reference: str) -> str:
+def number(metric: str, value: float | None) -> str:
+    """Return a metric's value in its unit."""
+    unit = METRICS[metric].unit
+    if value is None or isnan(value):
+        return "\N{EN DASH}"
+    return percent(value) if unit == "fraction" else f"{value:.4g}" if unit == "number" else f"{value:.3g} {unit}"
+
+
+def times(ratio: float | None, low: float | None, high: float | None, reference: str) -> str:
     """Return a ratio to a reference with its interval, or its lower limit alone where the reference is zero."""
-    value, least, most = (
-        f"{number:.{0 if number >= 10 else 1 if number >= 3 else 2}f}" for number in (ratio, low, high)
-    )
-    if isnan(ratio):
-        return f"at least {least} times {reference}"
-    return f"{value} times {reference} ({f'at least {least}' if isnan(high) else f'{least} to {most}'})"
+
+    def rounded(value: float) -> str:
+        return f"{value:.{0 if value >= 10 else 1 if value >= 1.5 else 2}f}"
+
+    if ratio is None:
+        return f"at least {rounded(low or 0)} times {reference}"
+    limits = f"at least {rounded(low)}" if low and low >= 0.005 else "very uncertain"
+    if high is not None and high < _UNBOUNDED:
+        limits = f"{rounded(low or 0)} to {rounded(high)}"
+    return f"{rounded(ratio)} times {reference} ({limits})"
 
 
-def listed(names: Sequence[str], most: int = 6) -> str:
-    """Join names as `a, b and c`, and count those beyond `most`."""
-    names = list(names)
-    if len(names) > most:
+def listed(names: Iterable[str], most: int | None = None, word: str = "and") -> str:
+    """Join distinct names as `a, b and c`, and count those beyond `most`."""
+    names = list(dict.fromkeys(names))
+    if most and len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1} more"]
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def subject(run: str) -> str:
+    """Return a run's name for the start of a sentence. A user's own name keeps its case."""
+    return f"T{run[1:]}" if run.startswith("the system") else run
 
 
 def shortened(text: str, most: int = 28) -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+from datetime import date
 from typing import TYPE_CHECKING, Any, Self
 
 from faceaudit.config import Study
 from faceaudit.plan.plan import Plan
+from faceaudit.report.privacy import instructions_without_paths, without_paths
 from faceaudit.settings import canonical
 from faceaudit.steps.base import Step
 from faceaudit.steps.tables import publish
@@ -22,16 +24,19 @@ def basis(study: Study) -> dict[str, Any]:
 
 
 class Provenance(Step):
-    """List the inputs, those that were `left_out` among them, and how each model was run."""
+    """List the inputs, those that were `left_out` among them, and how each model was run. It dates the audit."""
 
-    sources = ("steps/records.py",)
+    sources = ("steps/records.py", "report/privacy.py")
 
     basis: dict[str, Any]
     left_out: dict[str, str]
+    show_paths: bool | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
-        return cls(basis=basis(plan.study), left_out=plan.left_out)
+        shown = plan.study.show_paths or None
+        left_out = {what: how if shown else instructions_without_paths(how) for what, how in plan.left_out.items()}
+        return cls(basis=basis(plan.study), left_out=left_out, show_paths=shown)
 
     def run(self, job: Job) -> None:
         import pandas as pd
@@ -53,7 +58,8 @@ class Provenance(Step):
             for run in map(read_provenance, job.inputs["runs"])
         ]
         columns = ["model", "job", "device", "precision", "version", "libraries"]
-        publish(job, "inputs", inputs, "inputs")
+        job.facts["date"] = date.today().isoformat()
+        publish(job, "inputs", inputs if self.show_paths else without_paths("inputs", inputs), "inputs")
         publish(job, "runs", pd.DataFrame(runs, columns=columns).drop_duplicates(), "runs")
 
 
@@ -87,4 +93,4 @@ class AttributionTable(Step):
                 | {"values": (size / size.sum(axis=1, keepdims=True).clip(min=1e-30)).mean(axis=0)}
                 | {"pixels": matrix(own["pixels"])[0] if shown else None}
             )
-        job.write("attribution_means", pd.DataFrame(rows))
+        publish(job, "attribution_means", pd.DataFrame(rows), "attribution_means")

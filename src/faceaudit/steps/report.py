@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from faceaudit.steps.job import Job
 
 _PAGES = ("steps/report.py", "report/*.py", "report/templates/*", "metrics/catalogue.py")
+_OPTIONAL = audits.own_kinds("setup", "notes", "failures", "headcounts", "band_spread")
 
 
 @cache
@@ -39,7 +41,9 @@ def planned_figures(plan: Plan) -> dict[str, audits.Figure]:
 class Figure(Step):
     """Draw one figure."""
 
-    sources = ("report/figures/style.py", "report/colours.py", "report/wording.py", "report/grid.py")
+    sources = tuple(
+        f"report/{name}.py" for name in ("figures/style", "figures/labels", "colours", "wording", "grid", "runs")
+    )
     server = "figures"
 
     draw: str
@@ -98,22 +102,25 @@ class Cards(Step):
                         "card.html",
                         title=f"Model card: {model}, seed {settings['seed']}",
                         caveat=self.caveat,
-                        file=file,
+                        file=file.name,
                         description=description,
                         provenance=provenance,
                         loss=dict(settings["losses"])[file.stem] if path.is_dir() else settings["loss"],
-                        tables=[group_table(rows, f"{dataset}, by {by}") for (dataset, by), rows in groupings],
+                        tables=[
+                            replace(group_table(rows, f"{dataset}, by {by}"), folded=False)
+                            for (dataset, by), rows in groupings
+                        ],
                     )
                     (folder / f"{model.replace('/', '_')}_seed-{settings['seed']}.html").write_text(page, "utf-8")
 
 
 class Report(Step):
-    """Write the report: one HTML file that needs nothing else.
+    """Write the report, one HTML file that needs nothing else, and its summary as JSON.
 
     Attributes:
         study: As JSON, which keeps the order of its keys.
         sections: Each task and data set.
-        figures: The title, caption and section of each.
+        figures: The name, title, caption and section of each.
     """
 
     sources = (*_PAGES, "audits/*.py")
@@ -122,7 +129,7 @@ class Report(Step):
     study: str
     caveat: str | None = None
     sections: tuple[tuple[str, str], ...]
-    figures: tuple[tuple[str, str, tuple[str, str] | None], ...]
+    figures: tuple[tuple[str, str, str, tuple[str, str] | None], ...]
 
     @classmethod
     def of(cls, plan: Plan, study: Study | None = None) -> Self:
@@ -130,41 +137,71 @@ class Report(Step):
             study=(study or plan.study).model_dump_json(exclude=CIRCUMSTANCES),
             caveat=plan.caveat,
             sections=tuple(plan.audited_sets()),
-            figures=tuple((figure.title, figure.caption, figure.section) for figure in planned_figures(plan).values()),
+            figures=tuple((name, one.title, one.caption, one.section) for name, one in planned_figures(plan).items()),
         )
 
     def run(self, job: Job) -> None:
-        self.write(job.inputs["tables"], job.inputs["figures"], job.output("report"))
+        self.write(job.inputs["tables"], job.inputs["figures"], job.output("report"), job.output("summary"))
 
-    def write(self, files: list[Path], figures: list[Path], report: Path) -> None:
-        """Write the report from the files of the tables and figures."""
+    def write(self, files: list[Path], figures: list[Path], report: Path, summary_file: Path) -> None:
+        """Write the report and the summary from the files of the tables and figures. It names those that it lacks."""
         from faceaudit import storage
         from faceaudit.report.page import Picture, Section, report_page
+        from faceaudit.report.privacy import study_without_paths, without_paths
+        from faceaudit.report.summary import Audited, summarise
 
-        study, tables = Study.model_validate_json(self.study), {p.stem: storage.read(p) for p in files}
+        study, values = Study.model_validate_json(self.study), json.loads(self.study)
+        facts = {path.stem: storage.read_provenance(path) for path in sorted(files, key=_by_number)}
+        tables = {path.stem: storage.read(path) for path in files if path.stem != "resamples"}
+        if not study.show_paths:
+            values, tables = study_without_paths(values), {name: without_paths(name, tables[name]) for name in tables}
+        kinds = {
+            name: kind for part in self.sections for one in study.audits(*part) for name, kind in one.tables.items()
+        }
+        withheld = sorted(kinds.keys() - facts.keys() - {"resamples"})
+        tables = {name: storage.empty(kind) for name, kind in (_OPTIONAL | kinds).items()} | tables
+
+        drawn = {path.stem: path for path in figures}
         pictures: dict[tuple[str, str] | None, list[Picture]] = {section: [] for section in (*self.sections, None)}
-        for path, (title, caption, section) in zip(figures, self.figures, strict=True):
-            pictures[section].append(Picture(path.stem, title, caption, path.read_bytes()))
-        sections = []
-        methods: dict[str, str] = {}
+        for name, title, caption, section in self.figures:
+            if name in drawn:
+                pictures[section].append(Picture(name, title, caption, drawn[name].read_bytes()))
+        audited, sections, methods = [], [], dict[str, str]()
         for task, dataset in self.sections:
             own = {name: storage.rows_of(table, task, [dataset]) for name, table in tables.items() if "task" in table}
             chosen, by = study.audits(task, dataset), study.groupings(task)[dataset]
-            findings = [sentence for audit in chosen for sentence in audit.findings(own, study.statistics)]
-            shown = [table for audit in chosen for table in audit.report_tables(own, by)]
-            sections.append(Section(task, dataset, findings, pictures[task, dataset], shown))
-            methods = {heading: text for audit in chosen for heading, text in audit.method().items()} | methods
-        page = report_page(
-            study=json.loads(self.study),
+            title, main = (chosen[0].heading or f"{task.capitalize()} on {{}}").format(dataset), own[chosen[0].main]
+            sentences = {audit.name: list(audit.findings(own, study.statistics)) for audit in chosen}
+            audited.append(Audited(task, dataset, title, by, main, own["headcounts"], sentences))
+            shown = [
+                replace(table, title=f"{audit.name.capitalize()}: " * (audit is not chosen[0]) + table.title)
+                for audit in chosen
+                for table in audit.report_tables(own, by)
+            ]
+            sections.append(Section(audited[-1], pictures[task, dataset], shown))
+            methods |= {heading: text for audit in chosen for heading, text in audit.method(own).items()}
+        summary = summarise(
+            audited,
+            tables["setup"],
+            title=study.title,
             caveat=self.caveat,
+            date=facts["inputs"].get("date"),
+            tolerance=study.statistics.tolerance,
+        )
+        page = report_page(
+            summary,
+            study=values,
             sections=sections,
             methods=methods,
             tables=tables,
-            titles={path.stem: storage.read_provenance(path).get("title") for path in sorted(files, key=_by_number)},
+            withheld=withheld,
+            titles={name: made.get("title") for name, made in facts.items()},
             pictures=pictures[None],
         )
-        with atomic(report) as scratch:
-            scratch.write_text(page, encoding="utf-8")
+        as_json = json.dumps(summary, indent=1, ensure_ascii=False, allow_nan=False)
+        for file, text in ((summary_file, f"{as_json}\n"), (report, page)):
+            with atomic(file) as scratch:
+                scratch.write_text(text, encoding="utf-8")
 
 
 def _by_number(table: Path) -> tuple[bool, int, str]:

@@ -8,6 +8,7 @@ from faceaudit.files import atomic
 from faceaudit.papers import products
 from faceaudit.papers.claims.designs import Design
 from faceaudit.plan.plan import Plan
+from faceaudit.report.privacy import without_paths
 from faceaudit.steps.base import Step
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
     from faceaudit.steps.job import Job
 
-_SOURCES = ("steps/tables.py", "report/export.py")
+_SOURCES = ("steps/tables.py", "report/export.py", "report/privacy.py")
 
 
 def publish(job: Job, name: str, table: pd.DataFrame, kind: str, title: str | None = None) -> None:
@@ -25,7 +26,12 @@ def publish(job: Job, name: str, table: pd.DataFrame, kind: str, title: str | No
     from faceaudit import storage
     from faceaudit.report.export import as_csv, as_latex
 
-    storage.write(job.output(name), table, kind, job.provenance | {"title": title})
+    folder, provenance = job.output(name).parents[1], job.provenance
+    if folder.is_absolute() or ".." in folder.parts:  # Its path may lead through somebody's home.
+        provenance["inputs"] = {
+            file.removeprefix(f"{folder}/"): digest for file, digest in provenance["inputs"].items()
+        }
+    storage.write(job.output(name), table, kind, provenance | {"title": title})
     table = storage.conform(table, kind).to_pandas(types_mapper=pd.ArrowDtype)
     for file in job.outputs[name][1:]:
         with atomic(file) as scratch:
@@ -47,28 +53,44 @@ class Tables(Step):
 
 
 class DataTables(Tables):
-    """List the groups, the notes on labels, photos and pairs, and every image that gave no crop."""
+    """List the groups, the notes on labels, photos and pairs, and every image that gave no crop.
+
+    The lists in `work/` name the images. Those in `tables/` do so only with `show_paths`.
+    """
+
+    show_paths: bool | None = None
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(show_paths=plan.study.show_paths or None)
 
     def run(self, job: Job) -> None:
         import pandas as pd
 
         from faceaudit import storage
         from faceaudit.data.dataset import Notes
+        from faceaudit.report.export import as_csv
 
-        notes, failures = [job.read_all("notes")], []
+        notes, failures = [storage.empty("notes"), *map(storage.read, job.inputs["notes"])], [storage.empty("failures")]
         for faces, crops in zip(job.inputs["faces"], job.inputs["crops"], strict=True):
             table, repairs = storage.read(crops).join(storage.read(faces, ["path"])).assign(dataset=faces.stem), Notes()
             failures.append(table.loc[table["status"] != "ok", ["dataset", "path", "status", "reason"]])
             for repair, paths in table[table["repair"].fillna("") != ""].groupby("repair")["path"]:
                 repairs.add(repair, paths)
             notes.append(repairs.table().assign(dataset=faces.stem))
-        for name, table in (("groups", job.read_all("groups")), ("notes", pd.concat(notes, ignore_index=True))):
-            # A row that holds for several tasks stands once, without a task.
-            rest, table = table.columns.drop("task"), table.drop_duplicates()
-            shared = table.duplicated(rest, keep=False)
-            publish(job, name, table.assign(task=table["task"].mask(shared)).drop_duplicates(rest), name)
-        if failures:
-            publish(job, "failures", pd.concat(failures).drop_duplicates(), "failures")
+        publish(job, "groups", _once(job.read_all("groups")), "groups")
+        lists = {"notes": _once(pd.concat(notes, ignore_index=True)), "failures": pd.concat(failures).drop_duplicates()}
+        for name, table in lists.items():
+            with atomic(job.output(f"{name}_in_full")) as scratch:
+                scratch.write_text(as_csv(table), "utf-8")
+            if name in job.outputs:
+                publish(job, name, table if self.show_paths else without_paths(name, table), name)
+
+
+def _once(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table in which a row that holds for several tasks stands once, without a task."""
+    rest, table = table.columns.drop("task"), table.drop_duplicates()
+    return table.assign(task=table["task"].mask(table.duplicated(rest, keep=False))).drop_duplicates(rest)
 
 
 class _Papers(Step):

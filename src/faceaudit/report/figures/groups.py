@@ -5,12 +5,13 @@ from matplotlib.figure import Figure
 
 from faceaudit.metrics.catalogue import METRICS
 from faceaudit.report.figures import style
+from faceaudit.report.runs import run_names
 
 
 def values(groups: pd.DataFrame, by: str, **tables: pd.DataFrame) -> Figure:
     """Return a panel for each main rate in one table of metrics, with each group's value and interval."""
     [table] = tables.values()
-    table = table[table["by"] == by]
+    table = table.assign(model=run_names(table))[table["by"] == by]
     names = [name for name in table["metric"].unique() if METRICS[name].scope == "group"]
     looks = style.group_looks(groups, by, table["group"])
     titles = [METRICS[name].label for name in names]

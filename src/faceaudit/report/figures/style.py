@@ -1,12 +1,13 @@
 """Set the one figure style, and draw the parts that figures share."""
 
+import json
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from faceaudit.files import atomic
+from faceaudit.metrics.catalogue import METRICS
 from faceaudit.report.colours import MARKERS, PALETTE, colours
-from faceaudit.report.wording import shortened
+from faceaudit.report.figures.labels import FONT, labels_of
 
 WIDTH = 9.0
 GREY = "#555555"
@@ -35,7 +37,7 @@ _SETTINGS = {
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a user's "$" is a dollar sign
 }
-sns.set_theme("paper", "ticks", font="DejaVu Sans", rc=_SETTINGS)  # the font that comes with matplotlib
+sns.set_theme("paper", "ticks", font=FONT, rc=_SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -66,13 +68,18 @@ def panels(
     figure = Figure(figsize=(width, rows * height + 0.9), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     letters = max(12, int(11 * (width / columns - 0.6)))  # that fit over a panel, beside its tick labels
-    for panel, title in zip(axes, titles, strict=False):
-        panel.set_title(textwrap.fill(shortened(title, 2 * letters), letters))
+    for panel, title in zip(axes, labels_of(figure).of(titles, 2 * letters), strict=False):
+        panel.set_title(textwrap.fill(title, letters))
         panel.tick_params(labelbottom=True)
     for panel in axes[len(titles) :]:
         panel.remove()
     sns.despine(figure)
     return figure, axes[: len(titles)]
+
+
+def labels(part: Figure | Axes, names: Iterable[object], most: int = 28) -> list[str]:
+    """Return the labels that stand for some names in a figure, or in one of its panels."""
+    return labels_of(cast("Figure", part.figure)).of(names, most)
 
 
 def label(axes: Sequence[Axes], x: str, y: str) -> None:
@@ -85,7 +92,7 @@ def label(axes: Sequence[Axes], x: str, y: str) -> None:
 def legend(figure: Figure, looks: Mapping[str, Look], more: Sequence[tuple[str, Any]] = ()) -> None:
     """Add one legend under all panels, in place. `more` holds further names, each with its symbol."""
     entries = [*((name, Line2D([], [], **vars(look), ls="")) for name, look in looks.items()), *more]
-    names, handles = [shortened(name) for name, _ in entries], [handle for _, handle in entries]
+    names, handles = labels(figure, [name for name, _ in entries]), [handle for _, handle in entries]
     if names:
         fitting = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, names)))))
         rows = math.ceil(len(names) / fitting)
@@ -115,10 +122,10 @@ def heat_map(panel: Axes, values: pd.DataFrame, text: Callable[[float], str], cm
     # Seaborn's own choice puts white text on shades that are too pale for it.
     for cell, value in zip(panel.texts, values.to_numpy()[values.notna()], strict=False):
         cell.set_color("k" if sns.utils.relative_luminance(panel.collections[0].to_rgba(value)) > 0.2 else "w")
-    columns = [shortened(str(name), 22) for name in values.columns]
+    columns = labels(panel, values.columns)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if sum(map(len, columns)) > 30 else {}
     panel.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)
-    panel.set_yticks(np.arange(len(values)) + 0.5, [shortened(str(name)) for name in values.index])
+    panel.set_yticks(np.arange(len(values)) + 0.5, labels(panel, values.index))
     panel.tick_params(length=0, gridOn=False)
 
 
@@ -140,10 +147,11 @@ def dot_rows(panel: Axes, table: pd.DataFrame, looks: Mapping[str, Look], *, tol
             panel.plot(row.high, y, color=look.color, marker="<", markerfacecolor="w")
     middles = np.arange(len(models)) * block + (len(looks) - 1) / 2
     places, names = (np.arange(len(looks)), list(looks)) if len(models) == 1 else (middles, models)
-    panel.set_yticks(places, [shortened(name) for name in names])
+    panel.set_yticks(places, labels(panel, names))
     panel.set_ylim(len(models) * block - 1.3, -0.7)
     panel.tick_params(axis="y", length=0, gridOn=False)
-    in_percent(panel.xaxis)
+    if all(METRICS[metric].unit == "fraction" for metric in table["metric"].unique()):
+        in_percent(panel.xaxis)
 
 
 def _best_and_limit(rows: pd.DataFrame, tolerance: float) -> list[float]:
@@ -169,19 +177,28 @@ def dot_height(table: pd.DataFrame, looks: Mapping[str, Look]) -> float:
 
 
 def save(figure: Figure, title: str, caveat: str | None, png: Path, pdf: Path) -> None:
-    """Write a figure as PNG and PDF, under its title and the caveat that keeps it from passing for something else."""
-    lines = [line for text in (title, caveat) if text for line in textwrap.wrap(text, int(figure.get_figwidth() * 11))]
+    """Write a figure as PNG and PDF, under its title and the caveat that keeps it from passing for something else.
+
+    The PNG's comment tells the report the figure's key, and why it has nothing to show if it is a `note`.
+    """
+    named = labels_of(figure)
+    texts = [named.prose(text) for text in (title, caveat) if text]
+    lines = [line for text in texts for line in textwrap.wrap(text, int(figure.get_figwidth() * 11))]
     figure.set_figheight(figure.get_figheight() + 0.18 * (len(lines) - 1))
     figure.suptitle("\n".join(lines), x=0.008, ha="left", size=10.5)
+    named.use_fonts(figure)
+    comment = json.dumps({"key": named.key, "empty": figure.get_label()})
     with atomic(png) as scratch:
-        figure.savefig(scratch, dpi=160, pil_kwargs={"compress_level": 3})
+        figure.savefig(scratch, dpi=160, pil_kwargs={"compress_level": 3}, metadata={"Comment": comment})
     figure.set_layout_engine("none")
+    key = "; ".join(f"{label}: {name}" for label, name in named.key.items())
     with atomic(pdf) as scratch:
-        figure.savefig(scratch, metadata={"CreationDate": None})
+        figure.savefig(scratch, metadata={"CreationDate": None, "Subject": key or None})
 
 
 def note(text: str) -> Figure:
-    """Return a figure that says why it has nothing to show."""
-    figure = Figure(figsize=(7, 1.4), layout="constrained")
+    """Return a figure that says why it has nothing to show. The report leaves it out."""
+    figure = Figure(figsize=(7, 1.4))
+    figure.set_label(text)
     figure.text(0.5, 0.35, text, ha="center", color=GREY)
     return figure

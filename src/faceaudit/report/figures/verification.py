@@ -1,12 +1,22 @@
 """Draw the figures of a verification audit."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from faceaudit.report.figures import style
 from faceaudit.report.wording import percent
+
+_KINDS: dict[str, dict[str, Any]] = {
+    "impostor": {"facecolor": "#777777", "alpha": 0.75, "linewidth": 0, "antialiased": False},
+    "genuine": {"facecolor": "#0173b2", "alpha": 0.65, "linewidth": 0, "antialiased": False},
+}
 
 
 def errors(metrics: pd.DataFrame, groups: pd.DataFrame, by: str, tolerance: float) -> Figure:
@@ -35,9 +45,42 @@ def _limits(rates: np.ndarray, values: np.ndarray) -> tuple[float, float]:
     return max(positive.min(), min(least, np.median(positive)) / 30) / 2, min(1.05, positive.max() * 1.6)
 
 
+def distributions(distributions: pd.DataFrame, metrics: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
+    """Return a panel for each model, with a row of two histograms for each group and a line at the threshold."""
+    table = distributions[(distributions["by"] == by) & (distributions["group"] != "all")]
+    if table.empty:
+        return style.note("No pair has a score and lies within one group.")
+    metrics = metrics[metrics["by"] == by]
+    names = [name for name in metrics.loc[metrics["metric"] == "fmr", "group"].unique() if name in set(table["group"])]
+    models, rows = list(table["model"].unique()), table["group"].map({name: row for row, name in enumerate(names)})
+    peaks = table.groupby(["model", "group", "pairs"])["count"].transform("max")
+    # A bin that is not empty stays visible, since the errors lie in the tails.
+    table = table.assign(base=rows + 0.45, top=rows + 0.45 - (0.85 * table["count"] / peaks).clip(lower=0.04))
+    width, height = 7 if len(models) == 1 else style.WIDTH, min(40, 0.4 + 0.36 * len(names))
+    figure, axes = style.panels(models, columns=3, height=height, width=width, sharey=True)
+    for panel, model in zip(axes, models, strict=True):
+        for kind, bins in table[table["model"] == model].groupby("pairs"):
+            x, y = bins[["score_from", "score_from", "score_to", "score_to"]], bins[["base", "top", "top", "base"]]
+            panel.add_collection(PolyCollection(list(np.stack([x, y], axis=2)), **_KINDS[kind]))
+        for threshold in metrics.loc[
+            (metrics["model"] == model) & (metrics["metric"] == "threshold"), "value"
+        ].dropna():
+            panel.axvline(threshold, color="k", lw=1)
+        panel.autoscale_view()
+        panel.set_yticks(range(len(names)), style.labels(panel, names))
+        panel.set_ylim(len(names) - 0.45, -0.55)
+        panel.tick_params(axis="y", length=0, gridOn=False)
+    style.label(axes, "Score", "")
+    kinds = [("different people", Patch(**_KINDS["impostor"])), ("one person", Patch(**_KINDS["genuine"]))]
+    style.legend(figure, {}, [*kinds, ("threshold", Line2D([], [], color="k", lw=1))])
+    return figure
+
+
 def det(det: pd.DataFrame, metrics: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
-    """Return a figure of each group's detection error trade-off (DET) curve, with a point at the common threshold."""
+    """Return a figure of each group's detection error trade-off (DET) curve, with a point at the model's threshold."""
     det, metrics = det[det["by"] == by], metrics[metrics["by"] == by]
+    if not ((det["fmr"] > 0) & (det["fnmr"] > 0) & (det["group"] != "all")).any():
+        return style.note("No group has a threshold at which it makes both kinds of error.")
     looks, models = style.group_looks(groups, by, det["group"]), list(metrics["model"].unique())
     width, height = (6.5, 3.4) if len(models) == 1 else (style.WIDTH, 2.6)
     figure, axes = style.panels(models, columns=3, height=height, width=width, sharey=True)
@@ -62,6 +105,8 @@ def det(det: pd.DataFrame, metrics: pd.DataFrame, groups: pd.DataFrame, by: str)
 def cross_group(cross_group: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
     """Return a heat map for each model of the false match rate between any two groups."""
     table = cross_group[cross_group["by"] == by]
+    if table.loc[table["group_a"] != table["group_b"], "value"].isna().all():
+        return style.note("There are no pairs across two groups.")
     names, models = list(table["group_a"].unique()), list(table["model"].unique())
     columns = 1 if len(names) > 8 else 2 if len(names) > 4 else 3
     width = min(style.WIDTH, 3.8 + 0.7 * len(names)) if len(models) == 1 else style.WIDTH

@@ -1,0 +1,1 @@
+"""Count what an audit saw, for the figures and the summary. Nothing here is judged."""
