@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from faceaudit.metrics.catalogue import METRICS
-from faceaudit.metrics.uncertainty.comparisons import BETTER, UNDECIDED, WORSE
+from faceaudit.metrics.uncertainty.comparisons import BETTER, UNDECIDED, WORSE, is_one_fmr
 from faceaudit.metrics.uncertainty.verdicts import EXCEEDS
 from faceaudit.report.findings import rates_for_groups
 from faceaudit.report.runs import Row, Run, error_of, records
@@ -42,7 +42,6 @@ class _Comparison:
 
     def sentences(self) -> Iterator[Sentence]:
         rates = [row for row in self.rows if METRICS[row["metric"]].error]
-        rates = [row for row in rates if not (self._same_fmr and (row["by"], row["metric"]) == ("all", "fmr"))]
         yield self._answer(rates)
         for by in dict.fromkeys(row["by"] for row in rates):
             own = [row for row in rates if row["by"] == by]
@@ -63,7 +62,7 @@ class _Comparison:
     @property
     def _same_fmr(self) -> bool:
         """Whether both thresholds were fitted to one FMR. One given threshold is not as strict for two models."""
-        return len(set(self._points)) == 1 and self._points[0].startswith("FMR")
+        return is_one_fmr(self._points)
 
     def _values(self, row: Row) -> str:
         found = (run.row(row["metric"], row["by"], row["group"]) for run in (self.new, self.old))

@@ -56,7 +56,7 @@ def times(ratio: float | None, low: float | None, high: float | None, reference:
     def rounded(value: float) -> str:
         return f"{value:.{0 if value >= 10 else 1 if value >= 1.5 else 2}f}"
 
-    if ratio is None:
+    if ratio is None or isnan(ratio):
         return f"at least {rounded(low or 0)} times {reference}"
     limits = f"at least {rounded(low)}" if low and low >= 0.005 else "very uncertain"
     if high is not None and high < _UNBOUNDED:

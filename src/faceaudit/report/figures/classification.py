@@ -31,8 +31,8 @@ def accuracy(metrics: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
 
 
 def confusion(confusion: pd.DataFrame, groups: pd.DataFrame, models: list[str]) -> Figure:
-    """Return a heat map for each of `models`, under its first seed: what share of each class gets each prediction."""
-    table = confusion[(confusion["by"] == "all") & confusion["model"].isin(models or confusion["model"])]
+    """Return a heat map for each given model, and the first seed of the trained `models`: how each class is predicted."""
+    table = confusion[(confusion["by"] == "all") & (confusion["model"].isin(models) | confusion["seed"].isna())]
     table = table[table["seed"].isna() | (table["seed"] == table.groupby("model")["seed"].transform("first"))]
     if (table["label"] == table["prediction"]).all():
         return style.note("Every face gets the right class.")

@@ -1,5 +1,6 @@
 """Make users' names fit for a figure: short, distinct, and in letters that some installed font has."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
@@ -14,6 +15,8 @@ from matplotlib.text import Text
 from faceaudit.report.wording import shortened
 
 FONT = "DejaVu Sans"  # the one that comes with matplotlib
+# It would warn of each font that has no bold face.
+logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
 
 
 class Labels:
