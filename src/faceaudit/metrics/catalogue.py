@@ -57,7 +57,7 @@ METRICS = {
         errs="is wrong",
     ),
     "failure_to_detect": Metric(
-        "Failed images", "group", "The share of images that could not be read or showed no face."
+        "Failed images", "group", "The share of images that could not be read, showed no face or got no output."
     ),
     "eer": Metric(
         "EER", "further", "The equal error rate is the error at the threshold where both kinds are as common."

@@ -51,6 +51,7 @@ def operating_point(run: Run) -> str:
         return "no threshold"
     point = row["operating_point"]
     origin = "as given" if point.startswith("threshold") else f"fitted to an {point.replace(' ', ' of ', 1)}"
+    origin += " that suits the number of pairs" * ("was chosen" in (row["note"] or ""))
     return f"a threshold of {row['value']:.4g}, {origin}"
 
 
@@ -200,8 +201,8 @@ def _failures(runs: Sequence[Run]) -> Iterator[Sentence]:
 
 
 def _failures_of(run: Run) -> Iterator[Sentence]:
-    if failed := _images(run, "failure_to_detect", "gave no face to use"):
-        advice = "Look at the images that failed, which work/failures.csv lists."
+    if failed := _images(run, "failure_to_detect", "got no result"):
+        advice = "Find out why some images got no result. Any that gave no crop are in work/failures.csv."
         yield Sentence(f"{failed} Verdicts count them as errors.", lead=True, advice=advice)
     else:
         totals = [

@@ -76,7 +76,7 @@ def metric_tables(
     comparison: pd.DataFrame | None = None,
 ) -> Iterator[Table]:
     """Yield the tables of one data set's metrics: overall, three for each grouping, and those that compare models."""
-    yield group_table(metrics[metrics["by"] == "all"], "Everybody")
+    yield group_table(metrics[metrics["by"] == "all"], "All groups together")
     for grouping in by:
         rows = metrics[metrics["by"] == grouping]
         tints = colours([*groups.loc[groups["by"] == grouping, "group"], *rows.loc[rows["group"] != "all", "group"]])

@@ -31,7 +31,7 @@ def accuracy(metrics: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
 
 
 def confusion(confusion: pd.DataFrame, groups: pd.DataFrame, models: list[str]) -> Figure:
-    """Return a heat map for each given model, and the first seed of the trained `models`: how each class is predicted."""
+    """Return a heat map of each class's predictions, for each given model and the trained `models`' first seed."""
     table = confusion[(confusion["by"] == "all") & (confusion["model"].isin(models) | confusion["seed"].isna())]
     table = table[table["seed"].isna() | (table["seed"] == table.groupby("model")["seed"].transform("first"))]
     if (table["label"] == table["prediction"]).all():
