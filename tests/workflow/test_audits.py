@@ -66,7 +66,7 @@ def test_failed_images_are_listed_and_counted_in_their_group(london):
 def test_what_is_passed_on_names_no_image_and_no_folder(london, real_data):
     text = passed_on(london / "out")
     assert table(london / "out", "failures")["status"].tolist() == ["unreadable", "no_face"]
-    assert [word for word in (".jpg", "Gesichter", str(real_data), "/tmp") if word in text] == []
+    assert [word for word in (".jpg", "{alle}", str(real_data), "/tmp") if word in text] == []
     assert "14 people, 30 faces" in text
 
 

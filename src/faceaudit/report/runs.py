@@ -68,12 +68,17 @@ class Run:
         return (metric.error or metric.label.lower()) + self.condition(row)
 
 
+def rows_by_run(table: pd.DataFrame, kind: str = "metrics") -> dict[str, list[Row]]:
+    """Return a table's rows under the names of their runs, in order."""
+    found: dict[str, list[Row]] = {}
+    for name, row in zip(run_names(table, kind), records(table), strict=True):
+        found.setdefault(name, []).append(row)
+    return found
+
+
 def runs_of(metrics: pd.DataFrame) -> list[Run]:
     """Return the runs of a table of metrics, in order."""
-    found: dict[str, list[Row]] = {}
-    for name, row in zip(run_names(metrics), records(metrics), strict=True):
-        found.setdefault(name, []).append(row)
-    return [Run(name, rows) for name, rows in found.items()]
+    return [Run(name, rows) for name, rows in rows_by_run(metrics).items()]
 
 
 def error_of(row: Row) -> float | None:

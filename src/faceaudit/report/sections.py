@@ -10,7 +10,7 @@ import pandas as pd
 from faceaudit.metrics.catalogue import METRICS, with_failures
 from faceaudit.report.colours import colours
 from faceaudit.report.export import cell
-from faceaudit.report.runs import Row, records, run_names
+from faceaudit.report.runs import Row, rows_by_run
 from faceaudit.report.wording import number, times
 
 
@@ -64,10 +64,6 @@ class Table:
         return found
 
 
-def _runs(table: pd.DataFrame, kind: str = "metrics") -> list[tuple[str, list[Row]]]:
-    return [(str(name), records(rows)) for name, rows in table.groupby(run_names(table, kind), sort=False)]
-
-
 def metric_tables(
     metrics: pd.DataFrame,
     groups: pd.DataFrame,
@@ -99,7 +95,7 @@ def group_table(
     failed = (metrics.loc[metrics["metric"] == "failure_to_detect", "errors"] > 0).any()
     if not failed and metrics.loc[metrics["metric"].str.endswith("_with_failures"), "verdict"].isna().all():
         known = known[~known["metric"].str.contains("failure")]
-    runs = _runs(known)
+    runs = rows_by_run(known).items()
     keys = ["model", "seed", "by", "group", "metric"]
     points = known.groupby(keys, dropna=False)["operating_point"].transform("nunique")
     several = {"tar", *known.loc[points > 1, "metric"]}
@@ -122,7 +118,7 @@ def group_table(
 def _across_table(metrics: pd.DataFrame, even_model: Iterable[Any], title: str) -> Table:
     """Return the measures across the groups of one grouping, with what an even model would show where that is known."""
     names, even = _labels("across"), {(row.model, row.metric): row for row in even_model}
-    runs = _runs(metrics[metrics["metric"].isin(names)])
+    runs = rows_by_run(metrics[metrics["metric"].isin(names)]).items()
     columns = ["Model"] * (len(runs) > 1) + ["Measure", "Value"] + ["A model without bias"] * bool(even)
     table = Table(title, columns, folded=True)
     for model, own in runs:
@@ -141,7 +137,7 @@ def _comparison_table(comparison: pd.DataFrame, title: str) -> Table:
     metrics = [name for name, metric in METRICS.items() if metric.error and (comparison["metric"] == name).any()]
     table = Table(title, ["Model", "Minus", "Group", *(METRICS[metric].label for metric in metrics)], folded=True)
     rows = comparison[comparison["metric"].isin([*metrics, *map(with_failures, metrics)])]
-    for model, own in _runs(rows[(rows["by"] == "all") | (rows["group"] != "all")], "comparison"):
+    for model, own in rows_by_run(rows[(rows["by"] == "all") | (rows["group"] != "all")], "comparison").items():
         cells = {(row["by"], row["group"], row["metric"]): row for row in own}
         for by, group in dict.fromkeys(key[:2] for key in cells):
             judged = (cells.get((by, group, with_failures(name)), cells.get((by, group, name))) for name in metrics)
