@@ -127,10 +127,8 @@ def verifiers(tmp_path_factory, real_data):
         "sface": {"model": str(models / "sface.onnx"), **RAW},
         "mobilefacenet": {"model": str(models / "mobilefacenet.onnx"), **MOBILEFACENET},
         "scaled": {"model": str(models / "sface.onnx"), "color": "rgb", "mean": 127.5, "std": 127.5},
-        "map": rewired(real_data, folder / "map.onnx", {"conv_14_relu": [1, 1024, 7, 7], "fc1": [1, 128]}),
-        "norm": rewired(
-            real_data, folder / "n.onnx", {"n": [1, 1], "fc1": [1, 128]}, ("ReduceL2", ["fc1", "axes"], ["n"])
-        ),
+        "map": rewired(real_data, folder / "map.onnx", {"conv_14_relu": [1, 1024, 7, 7]}),
+        "norm": rewired(real_data, folder / "n.onnx", {"n": [1, 1]}, ("ReduceL2", ["fc1", "axes"], ["n"])),
         "constant": rewired(real_data, folder / "constant.onnx", {"ones": [1, 128]}, *constant),
     }
     return study(folder, real_data, {"london": london(real_data, 4)}, {"models": task})
@@ -140,8 +138,8 @@ def verifiers(tmp_path_factory, real_data):
     ("model", "words"),
     [
         ("scaled", "Use --color rgb --mean 0 --std 1 instead"),
-        ("map", "conv_14_relu (1024x7x7), fc1 (128)"),
-        ("norm", "such as a norm"),
+        ("map", "conv_14_relu (1024x7x7)"),
+        ("norm", "a single value"),
         ("constant", "same embedding for every face"),
     ],
 )
