@@ -87,6 +87,11 @@ def test_the_headline_reassures_only_if_every_rate_is_within(errors, sizes, verd
     assert lines(summary, "Worst off") and lines(summary, "Next")
 
 
+def test_a_few_errors_against_none_get_no_ratio():
+    [worst] = lines(classifiers((0, 2), sizes=(50, 50)), "Worst off")
+    assert worst == "For B (by group), the error rate of m0 is higher than for A: 4.0% against 0%. This may be chance."
+
+
 def test_among_many_models_none_and_no_undecided_rate_goes_unmentioned():
     tables = classifier_tables((50, 250, 3), (100, 100, 2), (250, 50, 1), (500, 500, 10), (60, 70, 9), (9, 9, 0))
     summary = summary_of(ClassificationAudit(), tables)

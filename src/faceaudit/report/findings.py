@@ -118,6 +118,8 @@ def _against_reference(run: Run, row: Row) -> str:
     how = f"the {run.rate_name(row)} of {run.name} is {times(*ratio, f'that for {reference}')}"
     if metric.errs:
         how = f"{run.name} {metric.errs}{run.condition(row)} {times(*ratio, f'as often as for {reference}')}"
+    if row["ratio"] is None and (row["ratio_low"] or 0) <= 1:  # Against no errors at all, a ratio would say nothing.
+        how = f"the {run.rate_name(row)} of {run.name} is higher than for {reference}"
     rates = number(row["metric"], error_of(judged))
     rates += f" against {number(row['metric'], error_of(other))}" if other else ""
     if judged["total"] != row["total"]:
@@ -130,6 +132,11 @@ def _evidence(row: Row) -> float:
     """Return how far a ratio lies above 1, in lengths of its interval's lower arm; above 1, it is sure to."""
     ratio, low = row["ratio"], row["ratio_low"] or 0
     return log(ratio) / log(ratio / low) if ratio and 0 < low < ratio else low
+
+
+def _errs_alone(run: Run, row: Row) -> bool:
+    """Return whether a group without a ratio has errors, so that it is its reference that has none."""
+    return bool(row["reference_group"] and error_of(run.judged(row) or row))
 
 
 def _worst_off(run: Run, rates: Sequence[Row], tolerance: float) -> Iterator[Sentence]:
@@ -146,7 +153,7 @@ def _worst_off(run: Run, rates: Sequence[Row], tolerance: float) -> Iterator[Sen
         yield Sentence(text, EXCEEDS, "groups", [row], first, weight(row), _ADVICE[EXCEEDS])
     if exceeding or not rates:
         return
-    higher = [row for row in rates if (row["ratio"] > 1 if row["ratio"] is not None else (row["ratio_low"] or 0) > 0)]
+    higher = [row for row in rates if (row["ratio"] > 1 if row["ratio"] is not None else _errs_alone(run, row))]
     if not higher:
         verdict = WITHIN if all(row["verdict"] == WITHIN for row in rates) else TOO_LITTLE_DATA
         text = f"Under {run.name}, no group errs more often than one that it can be compared with."

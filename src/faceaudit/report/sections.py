@@ -56,7 +56,7 @@ class Table:
             found.details.append(f"{number(metric, row['low'])} to {number(metric, row['high'])}")
         if row.get("errors") is not None:
             found.details.append(f"{row['errors']:,} {'wrong ' * bool(right)}of {row['total']:,}")
-        if found.verdict and (row.get("ratio") is not None or row.get("ratio_low")):
+        if found.verdict and (row.get("ratio") is not None or (row.get("ratio_low") or 0) > 1):
             ratio = times(row["ratio"], row["ratio_low"], row["ratio_high"], row["reference_group"])
             found.details.append(f"errs {ratio}" if right else ratio)
         if row.get("note"):
