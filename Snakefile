@@ -12,6 +12,8 @@ include: "workflow/rules/common.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/verification.smk"
 include: "workflow/rules/classification.smk"
+include: "workflow/rules/age.smk"
+include: "workflow/rules/saved.smk"
 include: "workflow/rules/measures.smk"
 include: "workflow/rules/report.smk"
 

@@ -1,17 +1,19 @@
 """Define the study file: its keys, their defaults, and the checks that run before any job."""
 
 import re
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from faceaudit.audits.age import AgeAudit
 from faceaudit.audits.base import Audit
 from faceaudit.audits.classification import ClassificationAudit
 from faceaudit.audits.frequency import FrequencyAudit
+from faceaudit.audits.identification import IdentificationAudit
+from faceaudit.audits.mitigation import MitigationAudit
 from faceaudit.audits.verification import ScoresAudit, VerificationAudit
 from faceaudit.data.fetch.sources import SOURCES
-from faceaudit.data.formats.names import column_name
-from faceaudit.data.groupings import checked_grouping, edges_of, without_edges
+from faceaudit.data.groupings import Column, checked_grouping, edges_of, without_edges
 from faceaudit.data.readers import READERS
 from faceaudit.explain.bands import Bands
 from faceaudit.metrics.settings import Statistics
@@ -38,7 +40,6 @@ def _distinct(by: tuple[str, ...]) -> tuple[str, ...]:
 Name = Annotated[str, AfterValidator(_name)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seeds = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
-Column = Annotated[str, AfterValidator(column_name)]
 By = Annotated[
     tuple[Annotated[str, AfterValidator(checked_grouping)], ...],
     Field(min_length=1),
@@ -59,6 +60,7 @@ class DataSet(Settings):
 
     Attributes:
         attributes: A table of people, whose columns join their faces.
+        gallery: A table of faces to enrol for identification, which follow its own.
         people: A range of shares of its people, to which it is narrowed.
     """
 
@@ -67,6 +69,7 @@ class DataSet(Settings):
     source: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     attributes: Place | None = None
+    gallery: Place | None = None
     pairs: Place | None = None
     aligned: bool | None = None
     people: tuple[Share, Share] | None = None
@@ -111,15 +114,23 @@ class Embeddings(Settings):
     threshold: float | None = None
 
 
-class Verification(Settings):
-    """Which models are audited on which data sets, and by which columns."""
+class Identification(IdentificationAudit):
+    """In which data sets the verifiers search."""
 
     datasets: dict[Name, By] = Field(min_length=1)
+
+
+class Verification(Settings):
+    """Which verifiers are audited on which data sets, and by which columns: on pairs, and in a search."""
+
+    datasets: dict[Name, By] = Field(default_factory=dict)
     models: dict[Name, Model] = Field(default_factory=dict)
     embeddings: dict[Name, Embeddings] | None = None
     training: VerifierTraining | None = None
     explain: bool = False
     explained_pairs: PositiveInt | None = None
+    mitigation: MitigationAudit | None = None
+    identification: Identification | None = None
 
 
 class Architecture(Settings):
@@ -174,6 +185,16 @@ class Classification(Settings):
     attributions: dict[Name, Name] = Field(default_factory=dict)
 
 
+class Age(AgeAudit):
+    """Which age estimators are audited on which data sets."""
+
+    datasets: dict[Name, By] = Field(min_length=1)
+    models: dict[Name, Model] = Field(default_factory=dict)
+    predicted: dict[Name, Column] | None = None
+    training: ClassVar = None
+    explain: ClassVar = False
+
+
 class ScoreFile(Settings):
     """Scores that somebody else computed.
 
@@ -187,6 +208,7 @@ class ScoreFile(Settings):
     distance: bool = False
     attributes: Place | None = None
     failed: float | None = None
+    mitigation: MitigationAudit | None = None
 
 
 class Study(Settings):
@@ -207,27 +229,30 @@ class Study(Settings):
     datasets: dict[Name, DataSet] = Field(default_factory=dict)
     verification: Verification | None = None
     classification: Classification | None = None
+    age: Age | None = None
     scores: dict[Name, ScoreFile] = Field(default_factory=dict)
     bands: Bands = Bands()
     statistics: Statistics = Statistics()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        tasks = [task for task in (self.verification, self.classification) if task]
+        tasks = [task for task in (self.verification, self.classification, self.age) if task]
         if not tasks and not self.scores:
-            raise ValueError("nothing to do; add 'verification', 'classification' or 'scores'")
+            raise ValueError("nothing to do; add 'verification', 'classification', 'age' or 'scores'")
         for task in tasks:
             self._check_models(task)
-            for name in (*task.datasets, *([task.training.dataset] if task.training else [])):
+            for name in (*_audited(task), *([task.training.dataset] if task.training else [])):
                 _require(name, self.datasets, "data set")
+        for name in {name for name, entry in self.datasets.items() if entry.gallery} - {*self._by("identification")}:
+            raise ValueError(f"data set '{name}' has a gallery, but verification.identification does not name it")
         if (pairs := self.verification) and (training := pairs.training):
-            for name in training.audited_on or pairs.datasets:
-                _require(name, pairs.datasets, "verification data set")
+            for name in training.audited_on or _audited(pairs):
+                _require(name, _audited(pairs), "verification data set")
                 if name == training.dataset or _share_people(self.datasets[name], self.datasets[training.dataset]):
                     raise ValueError(
                         f"verification trains on '{training.dataset}', so audit other people than '{name}'"
                     )
-            if training.audited_on and not pairs.models and set(pairs.datasets) - set(training.audited_on):
+            if training.audited_on and not pairs.models and set(_audited(pairs)) - set(training.audited_on):
                 raise ValueError("verification has a data set on which no model is audited")
         if faces := self.classification:
             for name in (*faces.explain, *faces.attributions.values()):
@@ -242,7 +267,7 @@ class Study(Settings):
             raise ValueError(f"'{shared.pop()}' names both a data set and a score file; rename one")
         return self
 
-    def _check_models(self, task: Verification | Classification) -> None:
+    def _check_models(self, task: Verification | Classification | Age) -> None:
         name = type(task).__name__.lower()
         key, saved = (
             ("embeddings", task.embeddings) if isinstance(task, Verification) else ("predicted", task.predicted)
@@ -252,9 +277,11 @@ class Study(Settings):
                 raise ValueError(f"{name} needs 'models', '{key}' or 'training'")
             if task.explain:
                 raise ValueError(f"an explanation needs a model to run, and '{key}' has none")
-        if isinstance(task, Classification) and any(model.threshold is not None for model in task.models.values()):
-            raise ValueError("a classifier takes no 'threshold'; remove it")
-        readers = [entry.reader for dataset in task.datasets if (entry := self.datasets.get(dataset))]
+        if not _audited(task):
+            raise ValueError(f"{name} needs 'datasets'")
+        if key == "predicted" and any(model.threshold is not None for model in task.models.values()):
+            raise ValueError("only a verifier takes a 'threshold'; remove it")
+        readers = [entry.reader for dataset in _audited(task) if (entry := self.datasets.get(dataset))]
         if saved and (set(readers) - {"table"} or (key == "embeddings" and len(readers) > 1)):
             raise ValueError(f"'{key}' goes with the rows of one face table, so give a table and no other data set")
 
@@ -269,30 +296,45 @@ class Study(Settings):
     def _by(self, task: str) -> dict[str, tuple[str, ...]]:
         if task == "scores":
             return {name: file.by for name, file in self.scores.items()}
-        return section.datasets if (section := getattr(self, task)) else {}
+        return section.datasets if (section := self.section(task)) else {}
+
+    def section(self, task: str) -> Any:
+        """Return a task's part of the study, or None."""
+        return (
+            self.verification and self.verification.identification if task == "identification" else getattr(self, task)
+        )
 
     def audits(self, task: str, dataset: str) -> list[Audit]:
         """Return the audits of one data set or score file: the task's own, then those that its section asks for."""
-        section = self.scores[dataset] if task == "scores" else getattr(self, task)
-        audits: list[Audit] = [TASK_AUDITS[task]()]
+        section = self.scores[dataset] if task == "scores" else self.section(task)
+        own = TASK_AUDITS[task]
+        audits: list[Audit] = [own(**{key: getattr(section, key) for key in own.model_fields})]
         if isinstance(section, Verification) and section.explain:
             audits.append(
                 FrequencyAudit(width=self.bands.width, pairs=section.explained_pairs, all_figures=self.papers)
             )
         if isinstance(section, Classification) and dataset in section.explain:
             audits.append(FrequencyAudit(width=self.bands.width))
-        return audits + [value for _, value in section if isinstance(value, Audit)]
+        return audits + [value for _, value in section if isinstance(value, Audit) and value.name not in TASK_AUDITS]
 
 
-TASK_AUDITS = {audit.name: audit for audit in (VerificationAudit, ScoresAudit, ClassificationAudit)}
+TASK_AUDITS = {
+    audit.name: audit for audit in (VerificationAudit, ClassificationAudit, IdentificationAudit, AgeAudit, ScoresAudit)
+}
 AUDITS: dict[str, type[Audit]] = {**TASK_AUDITS, FrequencyAudit.name: FrequencyAudit} | {
     option.name: option
     for section in (Verification, Classification, ScoreFile)
     for field in section.model_fields.values()
     for option in get_args(field.annotation)
-    if Audit in getattr(option, "__mro__", ())
+    if Audit in getattr(option, "__mro__", ()) and option.name not in TASK_AUDITS
 }
 """Every audit, by name. A field `NAME: SomeAudit | None = None` in a section is all that registers one."""
+
+
+def _audited(task: Verification | Classification | Age) -> list[str]:
+    """Return the data sets on which a section's models are run."""
+    search = task.identification if isinstance(task, Verification) else None
+    return list(task.datasets | (search.datasets if search else {}))
 
 
 def _share_people(one: DataSet, other: DataSet) -> bool:

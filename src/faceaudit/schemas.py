@@ -42,10 +42,12 @@ SCHEMAS = {
     "embeddings": "face:row embedding:vector mirrored:vector",
     "scores": "score:float32 score_mirrored:float32",
     "predictions": "model:text seed:int face:row probabilities:vector shift:float32? aligned_shift:float32?",
+    "estimates": "face:row estimate:real",
     "importance": "model:text case:row importance:vector",
     "attributions": "model:text dataset:text face:row label:text prediction:text error:real steps:int values:vector"
     " pixels:vector",
     **{kind: f"{_RUN} {columns} task:text" for kind, columns in _MEASURES.items()},
+    "run": f"{_RUN} task:text",  # for an audit to add its own columns to
     "attribution_means": "model:text dataset:text label:text faces:int right:int prediction:text error:real"
     " values:vector pixels:vector",
     "inputs": "input:text path:text files:int fingerprint:text missing:text",

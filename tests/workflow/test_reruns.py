@@ -227,7 +227,7 @@ class Strict(Audit):
         pairs = {run.key: results.pairs(run) for run in results.runs}
         statistics = results.statistics.model_copy(update={"threshold": self.threshold})
         metrics = audit_verification(pairs, results.by, statistics)["metrics"]
-        return {"strict": metrics.assign(dimensions=results.embeddings(results.runs[0])[1].shape[1])}
+        return {"strict": metrics.assign(dimensions=results.embeddings(results.runs[0]).shape[1])}
 '''
 
 

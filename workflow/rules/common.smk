@@ -5,7 +5,8 @@ from faceaudit.config import AUDITS, NAME, TASK_AUDITS
 from faceaudit.driver.hooks import Driver
 from faceaudit.driver.upgrade import COMMAND
 from faceaudit.papers import products as papers
-from faceaudit.steps import classification, crops, data, measures, records, saved, tables, verification
+from faceaudit.plan.plan import DATA_INPUTS, ON_FACES
+from faceaudit.steps import age, classification, crops, data, measures, records, saved, tables, verification
 from faceaudit.steps import report as pages
 
 driver = Driver(config, workflow)
@@ -18,6 +19,8 @@ ENV = "../../envs/faceaudit.yaml"
 ACCELERATOR = int(plan.study.device != "cpu")
 
 VERIFIERS, CLASSIFIERS = plan.networks["verification"], plan.networks["classification"]
+ESTIMATORS = plan.networks["age"]
+OUTPUTS = {"verification": "scores", "classification": "predictions", "identification": "embeddings", "age": "estimates"}
 VERIFIED, CLASSIFIED = plan.audited_sets("verification"), plan.audited_sets("classification")
 VERIFIER_SET, CLASSIFIER_SET = plan.training_set("verification"), plan.training_set("classification")
 CLASSIFIER_TEST_SETS = list(plan.audited.get("classification", ()))
@@ -32,7 +35,7 @@ wildcard_constraints:
     model=NAME,
     crop=NAME,
     seed=r"\d+",
-    task="verification|classification",
+    task="|".join(ON_FACES),
 
 
 def each(pattern, **choices):
@@ -115,43 +118,45 @@ def if_split(*datasets):
     return [name for name in datasets if name == CLASSIFIER_SET]
 
 
+def estimator_crop(wildcards):
+    return ESTIMATORS[wildcards.model].crop
+
+
+def results_of(need, task, dataset):
+    """Return the files in which each model has what an audit needs. Saved outputs are all that some models have."""
+    models = plan.models_on(task, dataset) if need in ("outputs", "embeddings") else plan.networks_on(task, dataset)
+    folder = {"outputs": OUTPUTS[task], "importance": f"importance/{task}"}.get(need, need)
+    return [OUT / f"work/{folder}/{model}/{dataset.partition('@')[0]}.parquet" for model in models]
+
+
 def stored_results(audit):
     """Return the input function of an audit: what it needs of one task's results on one data set."""
 
     def files(wildcards):
         driver.check()
         task, dataset = wildcards.task, wildcards.dataset.partition("@")[0]
-        models = plan.models_on(task, wildcards.dataset)
         if task == "scores":
             return {"raw": stamps(f"scores-{dataset}", f"people-{dataset}")}
-        pairs = task == "verification"
-        folders = {"outputs": "scores" if pairs else "predictions", "embeddings": "embeddings", "importance": f"importance/{task}"}
-
-        def having(need):
-            return plan.networks_on(task, wildcards.dataset) if need == "importance" else models
-
+        models = plan.models_on(task, wildcards.dataset).values()
         return {
             "faces": OUT / f"work/faces/{dataset}.parquet",
             "groups": OUT / f"work/groups/{task}/{dataset}.parquet",
-            "pairs": [OUT / f"work/pairs/{dataset}.parquet"] if pairs else [],
-            "split": [OUT / f"work/split/{dataset}.parquet"] if if_split(dataset) and not pairs else [],
-            "crops": [OUT / f"work/crops/{dataset}/{model.crop}.parquet" for model in models.values()],
-            **{
-                need: [OUT / f"work/{folders[need]}/{model}/{dataset}.parquet" for model in having(need)]
-                for need in audit.needs
-            },
+            "pairs": [OUT / f"work/pairs/{dataset}.parquet"] if task == "verification" else [],
+            "split": [OUT / f"work/split/{dataset}.parquet"] if if_split(dataset) and task == "classification" else [],
+            "crops": [OUT / f"work/crops/{dataset}/{model.crop}.parquet" for model in models],
+            **{need: results_of(need, task, wildcards.dataset) for need in audit.needs},
         }
 
     return files
 
 
 def model_runs():
-    """Return the outputs and importances of every model on every data set, whose provenance the report lists."""
+    """Return the outputs and importances of every network on every data set, whose provenance the report lists."""
     return [
-        OUT / f"work/{folder}/{model}/{dataset}.parquet"
-        for task, dataset in VERIFIED + CLASSIFIED
-        for folder in ["scores" if task == "verification" else "predictions", *[f"importance/{task}"] * explained(task, dataset)]
-        for model in plan.networks_on(task, dataset)
+        file
+        for task, dataset in plan.audited_sets(*ON_FACES)
+        for need in ["outputs", *["importance"] * explained(task, dataset)]
+        for file in results_of(need, task, dataset)[: len(plan.networks_on(task, dataset))]
     ]
 
 

@@ -49,7 +49,7 @@ rule faces:
     """Read a data set as distributed."""
     input:
         raw=lambda wildcards: plan.raw(wildcards.dataset),
-        pairs=lambda wildcards: stamps(f"pairs-{wildcards.dataset}", f"people-{wildcards.dataset}"),
+        pairs=lambda wildcards: stamps(*(f"{kind}-{wildcards.dataset}" for kind in DATA_INPUTS if kind != "data")),
     output:
         faces=OUT / "work/faces/{dataset}.parquet",
         pairs=OUT / "work/pairs/{dataset}.parquet",
@@ -127,6 +127,7 @@ rule crops:
     input:
         faces=OUT / "work/faces/{dataset}.parquet",
         raw=lambda wildcards: plan.raw(wildcards.dataset),
+        gallery=lambda wildcards: stamps(f"gallery-{wildcards.dataset}"),
         detector=detector,
     output:
         store=OUT / "work/crops/{dataset}/{crop}.npy",

@@ -1,6 +1,3 @@
-include: "saved.smk"
-
-
 # One rule for each audit: measure_verification, measure_scores, measure_classification, measure_frequency and so on.
 for audit in AUDITS.values():
 

@@ -42,3 +42,24 @@ rule saved_predictions:
         ENV
     shell:
         COMMAND
+
+
+rule saved_estimates:
+    """Take an estimator's ages from a column of the face table."""
+    input:
+        faces=OUT / "work/faces/{dataset}.parquet",
+    output:
+        estimates=OUT / "work/estimates/{model}/{dataset}.parquet",
+        crops=OUT / "work/crops/{dataset}/@age-{model}.parquet",
+    wildcard_constraints:
+        model=one_of(plan.saved["age"]),
+    params:
+        step=settings_of(saved.SavedEstimates),
+        files=named_files(saved.SavedEstimates),
+    log:
+        OUT / "logs/saved_estimates/{model}/{dataset}.log",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        COMMAND

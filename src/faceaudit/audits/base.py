@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from faceaudit.metrics.settings import Statistics
 from faceaudit.settings import Settings
@@ -65,7 +65,9 @@ class Audit(Settings):
         name: Its rule is `measure_NAME`.
         heading: For a task's own audit, the title of its section, with braces for the data set.
         version: Goes up when an earlier result would be wrong or mean something else.
-        needs: What it reads, of `outputs` (scores or predictions), `embeddings` and `importance`.
+        needs: What it reads: `outputs` (scores, predictions or estimates), or what a rule writes for each model as
+            `work/NEED/MODEL/DATASET.parquet`, such as `embeddings`.
+        gated: Whether `faceaudit gate` checks its main table.
         tables: The kind of each table that it writes, the main one first. A kind may add columns to a declared one,
             as in `metrics method:text`.
         statistics: The keys of `Statistics` that it uses, or None for all.
@@ -74,9 +76,14 @@ class Audit(Settings):
     name: ClassVar[str]
     heading: ClassVar[str | None] = None
     version: ClassVar[int] = 1
-    needs: ClassVar[tuple[Literal["outputs", "embeddings", "importance"], ...]] = ("outputs",)
+    needs: ClassVar[tuple[str, ...]] = ("outputs",)
+    gated: ClassVar[bool] = False
     tables: ClassVar[Mapping[str, str]]
     statistics: ClassVar[set[str] | None] = None
+
+    def numbers(self) -> Mapping[str, tuple[float, float]]:
+        """Return the columns of the face table that it reads as numbers, with their range. They are checked first."""
+        return {}
 
     def measure(self, results: Results) -> Tables:
         """Return its tables. Their `model` and `reference` columns hold the keys of runs."""

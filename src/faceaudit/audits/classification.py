@@ -19,6 +19,7 @@ class ClassificationAudit(Audit):
 
     name = "classification"
     version = 2
+    gated = True
     tables = own_kinds("metrics", "comparison", "resamples", "confusion", "headcounts", "shifts", "setup", "notes")
 
     def measure(self, results: Results) -> Tables:

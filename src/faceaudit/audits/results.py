@@ -10,11 +10,12 @@ import pandas as pd
 
 from faceaudit import storage
 from faceaudit.audits.run import Run
-from faceaudit.data.bands import Edges, cut_into_bands
+from faceaudit.data.bands import Edges, as_numbers, cut_into_bands
 from faceaudit.data.copies import Copies, find_copies, note_copies, pairs_to_leave_out
 from faceaudit.data.dataset import Notes
 from faceaudit.data.digests import digest_of_faces, digest_of_pairs
 from faceaudit.data.labels import class_numbers, columns_of
+from faceaudit.data.pairing import deal_for_search
 from faceaudit.data.scores import read_scores
 from faceaudit.errors import Fault
 from faceaudit.metrics.settings import Statistics
@@ -29,6 +30,7 @@ class Results:
         runs_and_twins: The runs, and those that were trained only to measure the shift between seeds.
         distance: Whether the scores, and a given threshold, are negated distances.
         edges: Where to cut columns of numbers into bands.
+        numeric: The columns that the audit reads as numbers.
         notes: What has been left out of the frames, and why.
     """
 
@@ -40,6 +42,7 @@ class Results:
     classes: Sequence[str] = ()
     distance: bool = False
     edges: Edges | None = None
+    numeric: Sequence[str] = ()
     notes: Notes = field(default_factory=Notes)
 
     @property
@@ -58,13 +61,13 @@ class Results:
 
     def faces(self, run: Run) -> pd.DataFrame | None:
         """Return the faces frame, indexed by row of the face table. A file of scores has none."""
-        crops = self._read("crops", run)
+        crops = self.read("crops", run)
         several = {"several_faces": crops["faces"] > 1} if crops["faces"].notna().any() else {}
         return self._attributes.assign(failed=crops["status"] != "ok", **several)[self._audited]
 
     def pairs(self, run: Run) -> pd.DataFrame:
         """Return a verifier's pairs frame."""
-        return self._pairs.assign(**self._read("outputs", run))
+        return self._pairs.assign(**self.read("outputs", run))
 
     def predictions(self, run: Run) -> pd.DataFrame:
         """Return a classifier's faces frame, with `label`, `prediction` and each class's probability as `p_CLASS`."""
@@ -84,10 +87,37 @@ class Results:
         people = self._table["identity"].to_numpy(object)[rows["face"]]
         return rows[["shift", "aligned_shift"]].astype(float).assign(group=groups, identity=people)
 
-    def embeddings(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of the face table that a verifier embedded, and their embeddings."""
+    def estimates(self, run: Run, target: str) -> pd.DataFrame:
+        """Return an age estimator's faces frame, with `true_age` and `estimate`, for the faces whose age is known."""
+        faces, ages = self.faces(run), self.numbers(target)
+        assert faces is not None
+        faces = faces.assign(true_age=ages[faces.index]).join(self.read("outputs", run).set_index("face"))
+        if run == self.runs[0]:
+            self.notes.add(f"faces without a true {target}, left out", self._table["path"][np.isnan(ages)])
+        return faces.dropna(subset="true_age")
+
+    def searched(self, run: Run) -> pd.DataFrame:
+        """Return the faces frame of a search, with `enrolled`. The other faces in it are the probes."""
+        faces, roles = self.faces(run), self._roles
+        assert faces is not None
+        return faces.loc[roles.index].assign(enrolled=roles)
+
+    def numbers(self, column: str) -> np.ndarray:
+        """Return a column of the face table as numbers, NaN where it is empty."""
+        return as_numbers(self._table, column, self.files["faces"][0].stem)
+
+    def embeddings(self, run: Run, rows: pd.Index | None = None) -> np.ndarray:
+        """Return a verifier's embedding of each face, or of some `rows` of the face table; NaN where it has none."""
         table = storage.read(self.files["embeddings"][run.network], ["face", "embedding"])
-        return table["face"].to_numpy(), storage.matrix(table["embedding"])
+        places = pd.Index(table["face"]).get_indexer(self._table.index if rows is None else rows)
+        vectors = storage.matrix(table["embedding"])[places]
+        vectors[places < 0] = np.nan
+        return vectors
+
+    def statistics_of(self, run: Run) -> Statistics:
+        """Return the statistical settings, with a verifier's own threshold if it has one."""
+        own = {} if run.threshold is None else {"threshold": run.threshold}
+        return self.statistics.model_copy(update=own)
 
     def importances(self) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
         """Return each explained run's pairs or faces, and their band importances, by the run's key.
@@ -122,7 +152,7 @@ class Results:
 
     @cached_property
     def _digest(self) -> str:
-        labels = self._table[[self.target] if self.target else []]
+        labels = self._table.filter([self.target, "_gallery", *self.numeric])
         faces = self._attributes.assign(
             **labels, path=self._table["path"].str.replace(r".*/|^row \d+$", "", regex=True)
         )
@@ -134,11 +164,12 @@ class Results:
         fault = self.files and storage.read_provenance(self.files["outputs"][run.network]).get("fault")
         return Fault(*fault) if fault else None
 
-    def _read(self, kind: str, run: Run) -> pd.DataFrame:
+    def read(self, kind: str, run: Run) -> pd.DataFrame:
+        """Return the table that a model has of its crops, or of something that the audit needs."""
         return storage.read(self.files[kind][run.network])
 
     def _predicted(self, run: Run) -> pd.DataFrame:
-        rows = self._read("outputs", run)
+        rows = self.read("outputs", run)
         return rows if run.seed is None else rows[(rows["model"] == run.model) & (rows["seed"] == run.seed)]
 
     @cached_property
@@ -171,6 +202,18 @@ class Results:
         return audited
 
     @cached_property
+    def _roles(self) -> pd.Series:
+        """Whether each face that takes part in a search is enrolled, by its row."""
+        faces = self._table[self._audited]
+        if "_gallery" in faces:
+            enrolled, used = faces["_gallery"].to_numpy(), faces["identity"].notna().to_numpy()
+        else:
+            enrolled, probes = deal_for_search(faces, self.statistics.seed)
+            used = enrolled | probes
+        self.notes.add("faces without an identity or of people with very many, not searched for", faces["path"][~used])
+        return pd.Series(enrolled, faces.index)[used]
+
+    @cached_property
     def _pairs(self) -> pd.DataFrame:
         """The pairs without scores. A data set's own list is its protocol, so accuracy keeps to it with its repeats."""
         pairs, faces, paths = (
@@ -186,7 +229,7 @@ class Results:
             self.notes.add(f"{reason}, left out{' of all but accuracy' * published}", a + " with " + b)
         sides = {f"{name}_{side}": faces[name].array.take(pairs[side].to_numpy()) for name in faces for side in "ab"}
         listed = ~pairs["drawn"].astype(bool) if published else sound
-        return pairs[["genuine", "fold"]].assign(**sides, for_rates=sound, for_accuracy=listed)
+        return pairs[["a", "b", "genuine", "fold"]].assign(**sides, for_rates=sound, for_accuracy=listed)
 
 
 class ScoreResults(Results):

@@ -16,6 +16,7 @@ class VerificationAudit(Audit):
     """Error rates, their intervals and verdicts, for all verifiers on one data set."""
 
     name = "verification"
+    gated = True
     tables = own_kinds("metrics", "comparison", "resamples", "det", "cross_group", "even_model", "setup", "notes")
     tables |= own_kinds("distributions", "headcounts")
 

@@ -34,22 +34,21 @@ class _Commands(click.Group):
 def main() -> None:
     """Find for whom a face model fails, how sure that is, and what the model relies on.
 
-    FACES is a face table (CSV, Parquet or a workbook, with the columns path, identity and any attributes), or
-    READER:FOLDER for a data set as distributed, such as lfw:data/lfw.
+    FACES is a face table (CSV, Parquet or a workbook, with the columns path, identity and any attributes); a folder
+    with a folder for each person; or READER:FOLDER for a data set as distributed, such as lfw:data/lfw.
     """
 
 
 @main.command()
 @shared.faces
 @shared.models
-@click.option(
-    "--embeddings", type=FILE, multiple=True, help="In place of a model: a .npy file with a row for each row of FACES."
-)
+@shared.embeddings
 @shared.preprocessing
 @shared.network
 @option("--pairs", type=FILE, help="The pairs to compare.  [default: the data set's list, or all pairs]")
 @shared.operating_point
 @shared.explain
+@shared.mitigate
 @shared.audit
 def verify(**options: Any) -> None:
     """Audit a face verification model."""
@@ -61,7 +60,7 @@ def verify(**options: Any) -> None:
 @main.command()
 @shared.faces
 @shared.models
-@click.option("--predicted", multiple=True, help="In place of a model: the column of FACES with its predictions.")
+@shared.predicted
 @shared.preprocessing
 @shared.network
 @option("--target", required=True, help="The column that the model predicts.")
@@ -76,16 +75,55 @@ def classify(**options: Any) -> None:
 
 
 @main.command()
+@shared.faces
+@shared.models
+@shared.embeddings
+@shared.preprocessing
+@shared.network
+@option(
+    "--gallery",
+    type=click.Path(exists=True, resolve_path=True),
+    help="The faces to enrol.  [default: a photo of half the people]",
+)
+@option("--threshold", type=float, help="The score from which a search names someone.")
+@option(
+    "--fpir", type=float, help="Without --threshold, the false hit rate to fit it to.  [default: by the data's size]"
+)
+@shared.audit
+def identify(**options: Any) -> None:
+    """Audit a model that searches a gallery for a face."""
+    from faceaudit.cli import audits
+
+    audits.identify(options)
+
+
+@main.command()
+@shared.faces
+@shared.models
+@shared.predicted
+@shared.preprocessing
+@shared.network
+@option("--target", required=True, help="The column of true ages, in years.")
+@shared.audit
+def age(**options: Any) -> None:
+    """Audit an age estimator, whose output is an age or the scores of the ages 0, 1, 2 and so on."""
+    from faceaudit.cli import audits
+
+    audits.age(options)
+
+
+@main.command()
 @click.argument("file", type=FILE)
 @shared.people
 @click.option("--distance", is_flag=True, help="The scores are distances: a pair matches at or below the threshold.")
 @option("--failed", type=float, help="The score that stands for a failed comparison, such as -1.")
 @shared.operating_point
+@shared.mitigate
 @shared.audit
 def scores(**options: Any) -> None:
     """Audit a file of verification scores.
 
-    FILE has the columns score, genuine and attributes, and if possible identity_a and identity_b.
+    FILE has the column score; identity_a and identity_b, or else genuine; and attributes, unless --people has them.
     """
     from faceaudit.cli import audits
 
@@ -118,8 +156,18 @@ def report(study: Path) -> None:
 @click.option(
     "--min", "least", multiple=True, metavar="METRIC=VALUE", help="The same from below, such as accuracy=0.95."
 )
+@option(
+    "--mitigation", metavar="METHOD", help="Check the rates under a method of --mitigate, such as common_threshold."
+)
 @click.option("--strict", is_flag=True, help="End with 3 if something is undecided.")
-def gate(folder: Path, baseline: Path | None, most: tuple[str, ...], least: tuple[str, ...], strict: bool) -> None:
+def gate(
+    folder: Path,
+    baseline: Path | None,
+    most: tuple[str, ...],
+    least: tuple[str, ...],
+    mitigation: str | None,
+    strict: bool,
+) -> None:
     """End with 0 if the audit in FOLDER passes, 1 if it fails, and 2 if it cannot be checked.
 
     It fails on a broken set-up, a group that exceeds the tolerance, a value beyond a limit, and a rate that is
@@ -130,7 +178,7 @@ def gate(folder: Path, baseline: Path | None, most: tuple[str, ...], least: tupl
 
     try:
         limits = [Limit.parse("max", text) for text in most] + [Limit.parse("min", text) for text in least]
-        decision = decide(folder, baseline=baseline, limits=limits, strict=strict)
+        decision = decide(folder, baseline=baseline, limits=limits, mitigation=mitigation, strict=strict)
     except UserError as error:
         raise _Refusal(str(error)) from None
     click.echo(decision.markdown())
@@ -143,6 +191,7 @@ def gate(folder: Path, baseline: Path | None, most: tuple[str, ...], least: tupl
 @shared.network
 @option("--target", help="For a classifier: the column that it predicts.")
 @option("--classes", type=words, help="For a classifier: its classes in the order of its outputs, with commas.")
+@option("--ages", help="For an age estimator: the column of true ages.")
 @option("--threshold", type=float, help="For a verifier: its threshold, to be saved with it.")
 @option(
     "--save", type=click.Path(dir_okay=False, path_type=Path), help="A .yaml file for --model, with the best set-up."

@@ -1,4 +1,4 @@
-"""Run `verify`, `classify` and `scores`: each turns its options into a study file and runs the workflow on it."""
+"""Run the commands that audit: each turns its options into a study file and runs the workflow on it."""
 
 import os
 import sys
@@ -17,39 +17,73 @@ from faceaudit.data.readers import READERS, read_dataset
 from faceaudit.errors import UserError
 from faceaudit.models.entry import model_spec
 
+_FURTHER = {"mitigate": "mitigation"}
 _FOR_A_MODEL = ("color", "mean", "std", "size", "output", "crop", "resize", "device", "detector", "aligned")
 
 
 def verify(options: Options) -> None:
+    dataset, study = _with_verifiers(options, "threshold", "fmr")
+    study["datasets"][dataset] |= given(options, "pairs")
+    study["verification"] |= {"explain": options["explain"], **_further(options)}
+    _run(study, options)
+
+
+def identify(options: Options) -> None:
+    dataset, study = _with_verifiers(options, "threshold", "fpir")
+    study["datasets"][dataset] |= given(options, "gallery")
+    task = study["verification"]
+    task["identification"] = {"datasets": task.pop("datasets"), **given(options, "threshold", "fpir")}
+    _run(study, options | {"threshold": None})
+
+
+def classify(options: Options) -> None:
+    dataset, study = _with_predictors(options, "classification")
+    task, classes = study["classification"], options["classes"]
+    task["classes"] = classes_of(task["models"], classes) if task["models"] else classes or _labels(options)
+    task["explain"] = [dataset] * options["explain"]
+    _run(study, options)
+
+
+def age(options: Options) -> None:
+    _run(_with_predictors(options, "age")[1], options)
+
+
+def _further(options: Options) -> Options:
+    """Return the keys of the audits that options add."""
+    return {key: {} for option, key in _FURTHER.items() if options.get(option)}
+
+
+def _with_verifiers(options: Options, *operating_point: str) -> tuple[str, Options]:
     files = options["embeddings"]
     names = told_apart([as_name(Path(file).stem, "embeddings") for file in files], files)
     saved = {name: {"path": file} for name, file in zip(names, files, strict=True)}
     dataset, study = _with_models(options, "verification", "embeddings", saved)
-    study["datasets"][dataset] |= given(options, "pairs")
-    study["verification"]["explain"] = options["explain"]
     if not saved and all(model.get("threshold") is not None for model in study["verification"]["models"].values()):
-        for name in given(options, "threshold", "fmr"):
+        for name in given(options, *operating_point):
             raise UserError(f"--{name} would change nothing, since each model's file sets a threshold; remove either")
-    _run(study, options)
+    return dataset, study
 
 
-def classify(options: Options) -> None:
+def _with_predictors(options: Options, task: str) -> tuple[str, Options]:
     columns = list(dict.fromkeys(map(column_name, options["predicted"])))
     if column_name(options["target"]) in columns:
         raise UserError("--predicted and --target name one column; give the predictions and the true labels")
     names = told_apart([as_name(column, "predictions") for column in columns], [options["faces"]] * len(columns))
-    dataset, study = _with_models(options, "classification", "predicted", dict(zip(names, columns, strict=True)))
-    task, classes = study["classification"], options["classes"]
-    classes = classes_of(task["models"], classes) if task["models"] else classes or _labels(options)
-    task |= {"target": options["target"], "classes": classes, "explain": [dataset] * options["explain"]}
-    _run(study, options)
+    dataset, study = _with_models(options, task, "predicted", dict(zip(names, columns, strict=True)))
+    study[task]["target"] = options["target"]
+    return dataset, study
 
 
 def _labels(options: Options) -> list[str]:
-    """Return the distinct labels in the target column of a face table."""
+    """Return the distinct labels in the target column of a face table, or of its people."""
+    from faceaudit.data.faces import require_attribute
+    from faceaudit.data.people import with_people
+
     target, file = column_name(options["target"]), Path(options["faces"]).expanduser()
-    labels = sorted(read_dataset("table", file, in_place_of_images=[target]).faces[target].dropna().unique())
-    if not 1 < len(labels) <= MAX_GROUPS:
+    dataset = read_dataset("table", file, in_place_of_images=list(map(column_name, options["predicted"])))
+    faces = (with_people(dataset, Path(options["people"])) if options["people"] else dataset).faces
+    require_attribute(faces, target, str(file))
+    if not 1 < len(labels := sorted(faces[target].dropna().unique())) <= MAX_GROUPS:
         raise UserError(
             f"{file}: column '{target}' has {len(labels):,} different labels; name the classes with --classes"
         )
@@ -59,7 +93,7 @@ def _labels(options: Options) -> list[str]:
 def scores(options: Options) -> None:
     file = Path(options["file"])
     entry = {"path": str(file), "by": list(options["by"]), "distance": options["distance"]}
-    entry |= _people(options) | given(options, "failed")
+    entry |= _people(options) | given(options, "failed") | _further(options)
     _run({"title": f"Audit of the scores in {file.name}", "scores": {as_name(file.stem, "scores"): entry}}, options)
 
 
@@ -107,12 +141,12 @@ def _run(study: Options, options: Options) -> None:
     study |= {"output": ".", "statistics": given(options, "threshold", "fmr", "tolerance", "audit_anyway")}
     study |= given(options, "title", "show_paths")
     parsed = parse_study(study, "the options")
-    for task in ("verification", "classification"):
+    for task in ("verification", "classification", "age"):
         for name, model in getattr(getattr(parsed, task), "models", {}).items():
             model_spec(model)
             if model.folder != ".":
                 study[task]["models"][name]["revision"] = revision(model)
     file = options["out"] / "study.yaml"
     with written(yaml.safe_dump(study, sort_keys=False), parsed, file) as lock:
-        if not workflow.run(file, lock=lock):
+        if not workflow.run(file, lock=lock, cores=options["cores"]):
             sys.exit(1)

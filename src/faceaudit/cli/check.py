@@ -15,6 +15,7 @@ from faceaudit.cli.audits import faces_entry
 from faceaudit.cli.models import any_spec, classes_of, is_model_file, model_entries
 from faceaudit.cli.options import Options, given
 from faceaudit.config import parse_study
+from faceaudit.data.bands import as_numbers
 from faceaudit.data.dataset import Dataset
 from faceaudit.data.fetch.downloads import download
 from faceaudit.data.formats.names import column_name
@@ -27,13 +28,13 @@ from faceaudit.errors import UserError
 from faceaudit.files import atomic
 from faceaudit.models.base import Runner
 from faceaudit.models.catalogue import CATALOGUE, UnknownScaling
-from faceaudit.models.diagnosis.judges import ClassJudge, Judge, PairJudge
+from faceaudit.models.diagnosis.judges import AgeJudge, ClassJudge, Judge, PairJudge
 from faceaudit.models.diagnosis.shapes import shape_fault
 from faceaudit.models.diagnosis.trial import ALMOST_AS_GOOD, USUAL_SCALINGS, Trial, Trials
 from faceaudit.models.ensemble import Ensemble
 from faceaudit.models.entry import Model, model_spec, own_classes
 from faceaudit.models.inference.runtime import choose_device, prepare
-from faceaudit.models.load import load_given
+from faceaudit.models.load import load_estimator, load_given
 from faceaudit.models.spec import Preprocessing
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.data import Faces
@@ -59,6 +60,8 @@ def check_model(options: Options) -> None:
     if classes:
         ensemble = Ensemble.given(spec, classes, device, next(iter(crops.values()))).runner()
         runner = lambda pixels: ensemble(pixels)[:, 0]  # noqa: E731
+    elif isinstance(judge, AgeJudge):
+        runner = prepare(load_estimator(spec, judge.ages), device)
     elif fault := shape_fault(network := load_given(spec)):
         raise UserError(" ".join(fault))
     else:
@@ -76,7 +79,7 @@ def check_model(options: Options) -> None:
         own = trials.run(trials.scaling._replace(name="its own"), framing)
         ranked.insert(int(ranked[0].result.clearly_beats(own.result)), own)
     others = [trials.run(ranked[0].scaling, other) for other in crops if other != framing]
-    _show(ranked, others, trials.framing, classes, len(judge.rows))
+    _show(ranked, others, trials.framing, classes, judge)
     best = ranked[0]
     remarks = _doubts(best, [*ranked[1:], *others])
     remarks += _about_the_data(best.framing, trials.framing, spec.preprocessing.crop) if options["save"] else []
@@ -90,9 +93,11 @@ def check_model(options: Options) -> None:
 
 
 def _check_options(options: Options) -> None:
+    if options["ages"] and options["target"]:
+        raise UserError("--ages is for an age estimator and --target for a classifier; give one")
     if options["classes"] and not options["target"]:
         raise UserError("a classifier needs --target, the column that it predicts")
-    if options["threshold"] is not None and (options["target"] or not options["save"]):
+    if options["threshold"] is not None and (options["target"] or options["ages"] or not options["save"]):
         raise UserError("--threshold is only saved with a verifier; give it with --save and without --target")
     if options["save"] and not is_model_file(options["save"].name):
         raise UserError(f"--model would not take {options['save']}; give --save a name that ends in .yaml")
@@ -110,11 +115,13 @@ def _judge(faces: pd.DataFrame, classes: list[str], options: Options) -> Judge:
     if classes:
         labels = class_numbers(faces, column_name(options["target"]), classes, options["faces"])
         return ClassJudge(labels, person_codes(faces))
+    if options["ages"]:
+        return AgeJudge(as_numbers(faces, column_name(options["ages"]), options["faces"]), person_codes(faces))
     judge = PairJudge(person_codes(faces))
     if not len(judge.rows):
         raise UserError(
             "an embedding is checked on people with several images, and the table has too few; "
-            "for a classifier, give --target and --classes"
+            "for a classifier, give --target and --classes, and for an age estimator --ages"
         )
     return judge
 
@@ -132,8 +139,8 @@ def _crops(dataset: Dataset, judge: Judge, preprocessing: Preprocessing, options
     return crops_by_framing(faces, dataset.root, given, preprocessing.size, preprocessing.resize, detector)
 
 
-def _show(ranked: list[Trial], others: list[Trial], given: Framing, classes: list[str], faces: int) -> None:
-    quality, error = ("True class", "Errors") if classes else ("Separation", "EER")
+def _show(ranked: list[Trial], others: list[Trial], given: Framing, classes: list[str], judge: Judge) -> None:
+    (quality, error), faces = judge.headings, len(judge.rows)
     click.echo(f"On {faces} faces:\n\n{quality:>10} {error:>7}  {'Scaling':<19}Options")
     for trial in (*ranked, *others):
         if others and trial is others[0]:

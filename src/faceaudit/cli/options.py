@@ -81,7 +81,14 @@ preprocessing = together(
     option("--mean", type=numbers, help="Subtracted from 0..255 pixels: one value, or three with commas."),
     option("--std", type=numbers, help="What the pixels are then divided by."),
 )
+embeddings = click.option(
+    "--embeddings", type=FILE, multiple=True, help="In place of a model: a .npy file with a row for each row of FACES."
+)
+predicted = click.option(
+    "--predicted", multiple=True, help="In place of a model: the column of FACES with its predictions."
+)
 explain = click.option("--explain", is_flag=True, help="Also find which frequency bands the model relies on.")
+mitigate = click.option("--mitigate", is_flag=True, help="Also try other thresholds against a gap in false matches.")
 operating_point = together(
     option("--threshold", type=float, help="The score from which a pair matches."),
     option(

@@ -64,7 +64,7 @@ def _left_out(folder: Path, study: Study, file: Path) -> dict[str, str]:
 def _without_model_files(study: Study) -> Study:
     """Return the study with a stand-in for each given model, of which the figures need only the name."""
     stand_in = Model(model="sface", weights="unused")
-    tasks = {name: getattr(study, name) for name in ("verification", "classification") if getattr(study, name)}
+    tasks = {name: getattr(study, name) for name in ("verification", "classification", "age") if getattr(study, name)}
     changed = {
         name: task.model_copy(update={"models": dict.fromkeys(task.models, stand_in)}) for name, task in tasks.items()
     }

@@ -50,7 +50,14 @@ def study_arguments(file: Path) -> list[str]:
     return ["--snakefile", str(PIPELINE / "Snakefile"), "--configfile", str(file.absolute())]
 
 
-def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None, folder: Path | None = None) -> bool:
+def run(
+    file: Path,
+    options: Sequence[str] = (),
+    *,
+    lock: int | None = None,
+    folder: Path | None = None,
+    cores: int | None = None,
+) -> bool:
     """Run a study in its own folder, and return whether every model got its verdicts.
 
     With `options` Snakemake speaks for itself, and ends the process; without, only the jobs speak.
@@ -58,11 +65,13 @@ def run(file: Path, options: Sequence[str] = (), *, lock: int | None = None, fol
     Args:
         lock: The descriptor with which the caller holds the output folder, if it does.
         folder: Where to run instead.
+        cores: How many of the processor's to use, if not all.
     """
     folder = folder or file.parent
     study, arguments = read_study(file), [*options, *study_arguments(file)]
     if not any(option.partition("=")[0] in ("--profile", "--workflow-profile") for option in options):
         arguments += ["--profile", str(PIPELINE / "profiles/local")]
+    arguments += ["--cores", str(cores)] if cores else []
     if options:
         from snakemake.cli import main
 

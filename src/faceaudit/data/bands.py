@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.data.dataset import Notes
-from faceaudit.data.faces import words_of
+from faceaudit.data.faces import require_attribute, words_of
 from faceaudit.data.formats.names import quoted
 from faceaudit.data.labels import columns_of
 from faceaudit.errors import UserError
@@ -58,6 +58,24 @@ def cut_into_bands(
             }
         )
     return frame
+
+
+def as_numbers(
+    faces: pd.DataFrame, name: str, source: str, within: tuple[float, float] = (-np.inf, np.inf)
+) -> np.ndarray:
+    """Return an attribute as numbers, NaN where it is empty, or refuse one that holds anything else."""
+    require_attribute(faces, name, source)
+    codes, labels = pd.factorize(faces[name].replace("NA", None))
+    numbers = pd.to_numeric(pd.Series(labels, dtype=object).map(_plain), errors="coerce").to_numpy(float)
+    if (wrong := ~(np.isfinite(numbers) & (numbers >= within[0]) & (numbers <= within[1]))).any():
+        limits = f" from {within[0]:g} to {within[1]:g}" * bool(np.isfinite(within).all())
+        raise UserError(
+            f"{source}: column {quoted(name)} holds {quoted(labels[wrong.argmax()])}; it needs plain numbers{limits}, "
+            "not bands or units, and an empty cell where there is none"
+        )
+    if not len(labels):
+        raise UserError(f"{source}: column {quoted(name)} is empty; fill it in, or choose another")
+    return np.append(numbers, np.nan)[codes]
 
 
 def _is_age(name: str) -> bool:

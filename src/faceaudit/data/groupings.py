@@ -2,8 +2,13 @@
 
 from collections.abc import Iterable
 from math import isfinite
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from faceaudit.data.formats.names import column_name
+
+Column = Annotated[str, AfterValidator(column_name)]
 
 
 def checked_grouping(text: str) -> str:

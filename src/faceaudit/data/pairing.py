@@ -15,16 +15,16 @@ MOST_IMPOSTORS = 10_000_000
 FEW_IMPOSTORS, TOPPED_UP = 100_000, 1_000_000
 
 
-def make_pairs(faces: pd.DataFrame, seed: int) -> pd.DataFrame:
+def make_pairs(faces: pd.DataFrame, seed: int, most: int | None = None) -> pd.DataFrame:
     """Return pairs of the faces whose identities are known, as `a` < `b` and `genuine`, in the order of the faces.
 
     All pairs are used, with two exceptions. A person with unusually many photos gets only a sample of theirs, since a
-    few such people would decide every rate. Where there are over `MOST_IMPOSTORS`, about that many are drawn.
+    few such people would decide every rate. Of over `most` impostors, or `MOST_IMPOSTORS`, about that many are drawn.
     """
     people, random = person_codes(faces), np.random.default_rng(seed)
     if (people < 0).all():
         raise UserError("the faces have no identities; add an 'identity' column, or list the pairs with --pairs")
-    genuine, impostor = _genuine_keys(people, random), _impostor_keys(people, MOST_IMPOSTORS, random)
+    genuine, impostor = _genuine_keys(people, random), _impostor_keys(people, most or MOST_IMPOSTORS, random)
     a, b = _split_keys(np.sort(np.concatenate([genuine, impostor])), len(people))
     require_both_kinds(same := people[a] == people[b], "the face table")
     return pd.DataFrame({"a": a, "b": b, "genuine": same}, copy=False)

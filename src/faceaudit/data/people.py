@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.data.dataset import Dataset, Notes
+from faceaudit.data.faces import attribute_names
 from faceaudit.data.formats import cells
 from faceaudit.data.formats.names import label_key, quoted
 from faceaudit.data.formats.tables import read_table
@@ -63,6 +64,34 @@ def with_people(dataset: Dataset, path: Path) -> Dataset:
             )
         added[column] = own.fillna(theirs)
     return replace(dataset, faces=faces.assign(**added), notes=pd.concat([dataset.notes, notes.table()]))
+
+
+def with_gallery(probes: Dataset, gallery: Dataset, path: Path) -> Dataset:
+    """Return the faces of a gallery, marked as `_gallery`, and then the probes. A person's labels serve both."""
+    enrolled, searched = gallery.faces, probes.faces
+    if enrolled["identity"].isna().any():
+        raise UserError(f"{path}: every face of a gallery needs an identity")
+    if gallery.root != probes.root:
+        enrolled = enrolled.assign(path=[(gallery.root / name).as_posix() for name in enrolled["path"]])
+    if "_row" in searched:  # Saved embeddings hold the probes first.
+        rows = searched["_rows"].iloc[0]
+        enrolled, total = enrolled.assign(_row=enrolled["_row"] + rows), enrolled["_rows"].iloc[0] + rows
+        enrolled, searched = enrolled.assign(_rows=total), searched.assign(_rows=total)
+    faces = pd.concat([enrolled.assign(_gallery=True), searched.assign(_gallery=False)], ignore_index=True)
+    faces["identity"] = cells.unify_spellings([faces["identity"]], partial(cells.identity_spellings, path=path))[
+        0
+    ].astype(TEXT)
+    if not faces["identity"][len(enrolled) :].isin(faces["identity"][: len(enrolled)]).any():
+        raise UserError(
+            f"{path}: none of its people, such as {quoted(enrolled['identity'].iloc[0])}, is among the probes; "
+            "name them alike in both tables"
+        )
+    for name in attribute_names(faces):
+        faces[name] = cells.unify_spellings([faces[name].astype(TEXT)])[0].astype(TEXT)
+        if name not in enrolled or name not in searched:
+            lacking = faces["_gallery"] == (name not in enrolled)
+            faces[name] = faces[name].mask(lacking, faces.groupby("identity")[name].transform("first"))
+    return Dataset(faces, probes.root, aligned=probes.aligned, notes=pd.concat([probes.notes, gallery.notes]))
 
 
 def _naming_column(table: pd.DataFrame, identities: Collection[str], path: Path) -> str:

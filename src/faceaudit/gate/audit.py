@@ -8,19 +8,20 @@ from typing import Any
 import pandas as pd
 
 from faceaudit import storage
+from faceaudit.config import AUDITS
 from faceaudit.driver.folder import INCOMPLETE
 from faceaudit.errors import UserError
 from faceaudit.metrics.catalogue import METRICS, with_failures
-from faceaudit.report.wording import percent
 
 RUN = ["task", "dataset", "model", "seed"]
 
 
 @dataclass
 class Finished:
-    """The output folder of an audit that ran to its end."""
+    """The output folder of a whole audit. With a `mitigation`, its errors are those under that method."""
 
     folder: Path
+    mitigation: str | None = None
 
     def __post_init__(self) -> None:
         if (self.folder / INCOMPLETE).exists():
@@ -35,20 +36,44 @@ class Finished:
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """Its measures, where a rate that is judged with its failures has that value under its plain name."""
-        rows = self.table("metrics")
+        gated = dict.fromkeys(next(iter(audit.tables)) for audit in AUDITS.values() if audit.gated)
+        names = [name for name in gated if (self.folder / f"tables/{name}.parquet").exists()]
+        rows = pd.concat([self.table(name).assign(table=name) for name in names or ["metrics"]], ignore_index=True)
+        if self.mitigation:
+            replaced = (rows["table"] == "metrics") & rows["metric"].str.contains("fmr|fnmr")
+            rows = pd.concat([rows[~replaced], self._mitigated().assign(table="metrics")], ignore_index=True)
         plain = rows["metric"].map({with_failures(name): name for name in METRICS if with_failures(name) != name})
         counted = rows[plain.notna()].assign(metric=plain.dropna())
-        keys = [*RUN, "by", "group", "metric", "operating_point"]
+        keys = [*RUN, "by", "group", "metric", "operating_point", *_added(rows)]
         values = ["value", "low", "high"]
         judged = rows.drop(columns=values).merge(counted[keys + values], on=keys)
         return pd.concat([judged, rows]).drop_duplicates(keys).reset_index(drop=True)
+
+    def _mitigated(self) -> pd.DataFrame:
+        if not (self.folder / "tables/mitigation.parquet").exists():
+            raise UserError(f"{self.folder} was audited without --mitigate")
+        rows = self.table("mitigation")
+        chosen = rows[rows["method"] == self.mitigation]
+        if set(chosen["by"]) != set(rows["by"]):
+            whole = [name for name, by in rows.groupby("method")["by"] if set(by) == set(rows["by"])]
+            raise UserError(
+                f"{self.folder} has no method '{self.mitigation}' for all its groupings, only {', '.join(whole)}"
+            )
+        if chosen["fitted_by"].nunique() > 1:
+            raise UserError(f"'{self.mitigation}' has other thresholds for each grouping; audit by the one to deploy")
+        return chosen.drop(columns=["method", "fitted_by"])
 
     def where(self, row: Any) -> str:
         """Return whom a row is about, with its model and data set where the audit has several."""
         whom = "overall" if row.by == "all" else f"by {code(row.by)}"
         if row.group != "all":
             whom = f"for {code(row.group)} ({whom})"
-        return whom + self.run(row)
+        added = {name: getattr(row, name, None) for name in _added(self.metrics) if name != "table"}
+        return (
+            whom
+            + self.run(row)
+            + "".join(f", {name} {code(value)}" for name, value in added.items() if pd.notna(value))
+        )
 
     def run(self, row: Any) -> str:
         """Return the model, seed and data set of a row, as far as the audit has several."""
@@ -57,12 +82,11 @@ class Finished:
         return "".join(f" {words[name]} {code(getattr(row, name))}" for name in several)
 
 
+def _added(rows: pd.DataFrame) -> list[str]:
+    return [name for name in rows if name not in storage.declared_columns("metrics")]
+
+
 def code(text: object) -> str:
     """Return a user's text as a Markdown code span, in which nothing is markup."""
     text = f"{text:g}" if isinstance(text, float) else str(text)
     return f"`{' '.join(text.replace('`', chr(39)).split())}`"
-
-
-def amount(metric: str, value: float) -> str:
-    """Return a value in its metric's unit."""
-    return percent(value) if METRICS[metric].unit == "fraction" else f"{value:.4g}"

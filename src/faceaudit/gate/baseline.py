@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from faceaudit.errors import UserError
-from faceaudit.gate.audit import RUN, Finished, amount
+from faceaudit.gate.audit import RUN, Finished
 from faceaudit.metrics.uncertainty.comparisons import WORSE, changes, is_one_fmr, stored_rates
+from faceaudit.report.wording import number
 
 
 def regressions(audit: Finished, baseline: Finished) -> Iterator[str]:
@@ -29,7 +30,7 @@ def regressions(audit: Finished, baseline: Finished) -> Iterator[str]:
         worse = [key for key, verdict in verdicts.items() if verdict == WORSE]
         for key in sorted(worse, key=lambda key: -abs(now[key].value - before[key].value)):
             where = audit.where(SimpleNamespace(**vars(ours), by=key.by, group=key.group))
-            old, new = (amount(key.metric, rates[key].value) for rates in (before, now))
+            old, new = (number(key.metric, rates[key].value) for rates in (before, now))
             yield f"{key.metric} {where} is worse than in the baseline: {new}, from {old}."
 
 
@@ -38,7 +39,7 @@ def _runs(audit: Finished) -> list[Any]:
     points, runs = audit.metrics.query("metric == 'threshold'"), []
     for values, rates in audit.table("resamples").groupby(RUN, sort=False, dropna=False):
         run = SimpleNamespace(**dict(zip(RUN, values, strict=True)), rates=rates)
-        own = points.loc[(points["model"] == run.model) & (points["dataset"] == run.dataset), "operating_point"]
+        own = points.query("task == @run.task and dataset == @run.dataset and model == @run.model")["operating_point"]
         # Each model may have a threshold of its own, but a target that has moved would pass for a change in the model.
         point = "a given threshold" if own.str.startswith("threshold").any() else next(iter(own), "")
         run.terms = {

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from faceaudit.errors import UserError
 from faceaudit.gate.audit import Finished, code
 from faceaudit.gate.baseline import regressions
 from faceaudit.gate.limits import Limit
@@ -48,17 +49,25 @@ class Decision:
 
 
 def decide(
-    folder: Path, *, baseline: Path | None = None, limits: Sequence[Limit] = (), strict: bool = False
+    folder: Path,
+    *,
+    baseline: Path | None = None,
+    limits: Sequence[Limit] = (),
+    mitigation: str | None = None,
+    strict: bool = False,
 ) -> Decision:
     """Return whether the audit in a folder passes.
 
     It fails on a broken set-up, on a group that exceeds the tolerance, on a value beyond one of the `limits`, and on a
     rate that is significantly worse than in the `baseline` audit. With `strict`, it also must leave nothing undecided.
+    With a `mitigation`, the two errors are those under that method.
 
     Raises:
         UserError: If a folder holds no whole audit, or the two cannot be compared.
     """
-    audit = Finished(folder)
+    if mitigation and baseline:
+        raise UserError("a baseline is compared with the model as it is, so give --baseline or --mitigation")
+    audit = Finished(folder, mitigation)
     judged = audit.metrics[audit.metrics["metric"].map(lambda name: bool(METRICS[name].error))]
     exceeding = judged[judged["verdict"] == EXCEEDS].sort_values("ratio_low", ascending=False, kind="stable")
     failures = {

@@ -8,8 +8,9 @@ from typing import Any, Literal, Self
 import pandas as pd
 
 from faceaudit.errors import UserError
-from faceaudit.gate.audit import Finished, amount
+from faceaudit.gate.audit import Finished
 from faceaudit.metrics.catalogue import METRICS
+from faceaudit.report.wording import number
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,11 @@ class Limit:
     @classmethod
     def parse(cls, side: Literal["max", "min"], text: str) -> Self:
         """Return the limit in `fnmr=0.02` or `fnmr=2%`."""
-        metric, _, number = (part.strip().lower() for part in text.partition("="))
+        metric, _, written = (part.strip().lower() for part in text.partition("="))
         if metric not in METRICS:
             raise UserError(f"--{side} {text}: write METRIC=VALUE, with one of {', '.join(METRICS)}")
         try:
-            value = float(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
+            value = float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
         except ValueError:
             value = float("nan")
         if not isfinite(value) or (METRICS[metric].unit == "fraction" and not 0 <= value <= 1):
@@ -39,6 +40,7 @@ class Limit:
     def check(self, audit: Finished) -> Iterator[tuple[bool, str]]:
         """Yield True and a line for each value beyond it, worst first; then False and one for each that may be."""
         rows = audit.metrics[audit.metrics["metric"] == self.metric]
+        rows = rows[rows["table"].isin(rows["table"][:1])]  # A limit is for the first audit that has the metric.
         if METRICS[self.metric].scope != "across":
             rows = rows[(rows["by"] == "all") | (rows["group"] != "all")]
         if rows["value"].isna().all():
@@ -56,7 +58,7 @@ class Limit:
         return (values.abs() if signed else values) - self.value if self.side == "max" else self.value - values
 
     def _line(self, audit: Finished, row: Any, verb: str) -> str:
-        value, low, high, limit = (amount(self.metric, each) for each in (row.value, row.low, row.high, self.value))
+        value, low, high, limit = (number(self.metric, each) for each in (row.value, row.low, row.high, self.value))
         found = f"{value} ({low} to {high})" if pd.notna(row.value) else "it has no value"
         side = "above" if self.side == "max" else "below"
         return f"{self.metric} {audit.where(row)} {verb} {side} the limit of {limit}: {found}."

@@ -56,6 +56,54 @@ METRICS = {
         error="error rate",
         errs="is wrong",
     ),
+    "fnir": Metric(
+        "Misses",
+        "group",
+        "FNIR: the share of searches for an enrolled person that do not name that person first, at the threshold.",
+        error="miss rate",
+        errs="misses an enrolled person",
+    ),
+    "fpir": Metric(
+        "False hits",
+        "group",
+        "FPIR: the share of searches for someone who is not enrolled that name somebody.",
+        error="false hit rate",
+        errs="names the wrong person for a stranger",
+    ),
+    "rank_1": Metric(
+        "Rank-1 rate",
+        "group",
+        "The share of searches for an enrolled person in which that person comes first, at any score.",
+        True,
+    ),
+    "mae": Metric(
+        "Mean absolute error",
+        "group",
+        "The mean absolute error (MAE) is how many years an estimate is off, on average.",
+        unit="years",
+        error="mean absolute error",
+    ),
+    "challenge_fpr": Metric(
+        "Minors who pass",
+        "group",
+        "The share of minors who are estimated old enough to escape an age check.",
+        error="share of minors who pass",
+        errs="lets a minor pass",
+    ),
+    "challenge_fnr": Metric(
+        "Adults who are challenged",
+        "group",
+        "The share of adults who are estimated young enough to be asked for proof of age.",
+        error="share of adults who are challenged",
+        errs="challenges an adult",
+    ),
+    "no_estimate": Metric(
+        "No estimate",
+        "group",
+        "The share of faces that get no estimate.",
+        error="share without an estimate",
+        errs="gives no estimate",
+    ),
     "failure_to_detect": Metric(
         "Failed images", "group", "The share of images that could not be read, showed no face or got no output."
     ),
@@ -85,6 +133,27 @@ METRICS = {
     ),
     "several_faces": Metric(
         "Images with several faces", "further", "The share of images in which one face had to be chosen."
+    ),
+    "mean_error": Metric(
+        "Mean error",
+        "further",
+        "The estimate minus the true age, on average: above zero, faces are taken for older.",
+        None,
+        "years",
+    ),
+    "mae_at_equal_ages": Metric(
+        "MAE at equal ages", "further", "The MAE if all groups had the same mix of true ages.", unit="years"
+    ),
+    "challenge_fpr_at_equal_ages": Metric(
+        "Minors who pass, at equal ages", "further", "That share if all groups' minors had the same mix of ages."
+    ),
+    "challenge_fnr_at_equal_ages": Metric(
+        "Adults challenged, at equal ages", "further", "That share if all groups' adults had the same mix of ages."
+    ),
+    "unmatched": Metric(
+        "Unmatched",
+        "further",
+        "The share of a group's cases that are unlike any of some other group's, and so do not count in an equal mix.",
     ),
     "threshold": Metric(
         "Threshold", "across", "The score at which two faces begin to count as one person.", None, "number"

@@ -9,7 +9,7 @@ import pandas as pd
 from faceaudit.errors import Fault, UserError
 from faceaudit.metrics.curves import placements
 from faceaudit.metrics.disparities import GroupErrors, accuracy_measures
-from faceaudit.metrics.faults import classification_fault, judge_findings, setup_table
+from faceaudit.metrics.faults import classification_fault, judge_findings
 from faceaudit.metrics.findings import (
     Finding,
     Findings,
@@ -35,7 +35,7 @@ from faceaudit.metrics.frames import (
     refuse_rows,
 )
 from faceaudit.metrics.settings import DEFAULTS, Statistics
-from faceaudit.metrics.uncertainty.comparisons import comparison_table, resamples_table
+from faceaudit.metrics.uncertainty.comparisons import judged_tables
 from faceaudit.metrics.uncertainty.resampling import People, Sample
 
 _JUDGED = {"accuracy": "faces"}
@@ -106,12 +106,7 @@ def audit_classification(
     findings, broken = {}, dict(faults or {})
     for model, frame in models.items():
         findings[model], broken[model] = _Predictions(frame, statistics).measure(by, broken.get(model))
-    return {
-        "metrics": metrics_table(findings),
-        "comparison": comparison_table(findings, references),
-        "resamples": resamples_table(findings),
-        "setup": setup_table(broken, statistics),
-    }
+    return {"metrics": metrics_table(findings), **judged_tables(findings, broken, statistics, references)}
 
 
 class _Predictions:

@@ -47,7 +47,7 @@ def verification_fault(findings: Findings, point: str, statistics: Statistics) -
     if found("fnmr_with_failures").value > _NEARLY_ALL:
         return Fault(
             "Nearly all genuine pairs failed, so the model rejects nearly everybody.",
-            "See tables/failures.csv. If the images are finished crops, use --aligned.",
+            "See work/failures.csv. If the images are finished crops, use --aligned.",
         )
     return None
 

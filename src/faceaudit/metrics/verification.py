@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from faceaudit.errors import Fault
-from faceaudit.metrics.faults import setup_table
 from faceaudit.metrics.findings import Findings, metrics_table, typed_table
 from faceaudit.metrics.frames import check_models
 from faceaudit.metrics.settings import DEFAULTS, Statistics
-from faceaudit.metrics.uncertainty.comparisons import comparison_table, resamples_table
+from faceaudit.metrics.uncertainty.comparisons import judged_tables
 from faceaudit.metrics.verifier import VerifierAudit
 
 
@@ -111,7 +110,5 @@ def audit_verification(
         "det": typed_table(det, "det"),
         "cross_group": typed_table(cross_group, "cross_group", errors="Int64", total="Int64"),
         "even_model": typed_table(even_model, "even_model"),
-        "comparison": comparison_table(findings, dict.fromkeys(models, next(iter(models)))),
-        "resamples": resamples_table(findings),
-        "setup": setup_table(broken, statistics),
+        **judged_tables(findings, broken, statistics),
     }

@@ -30,6 +30,13 @@ def log_probabilities(outputs: np.ndarray) -> np.ndarray:
     return scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)
 
 
+def years(outputs: np.ndarray) -> np.ndarray:
+    """Return ages from an estimator's rows: a single value, or the scores of the ages 0, 1, 2 and so on."""
+    if outputs.shape[1] == 1:
+        return outputs[:, 0].astype(np.float64)
+    return np.exp(log_probabilities(outputs)) @ np.arange(outputs.shape[1])
+
+
 def log_odds(outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return the log-odds of each face's true class, (faces, models), from class scores (faces, models, classes)."""
     logs = log_probabilities(outputs)

@@ -114,8 +114,8 @@ def _failed(checks: dict[str, bool]) -> str:
 
 def with_frequency_numbers(plan: Plan, figures: Iterable[Figure]) -> Iterator[Figure]:
     """Yield an audit's figures, with the frequency paper's in place of those of the first data set and grouping."""
-    task, trained = plan.study.verification, plan.trained("verification")
-    dataset, by = next(iter(task.datasets.items())) if task else ("", ("",))
+    trained = plan.trained("verification")
+    dataset, by = next(iter(plan.study.groupings("verification").items()), ("", ("",)))
     importance = None
     for figure in figures:
         numbered = plan.study.papers and figure.section == ("verification", dataset) and figure.options["by"] == by[0]

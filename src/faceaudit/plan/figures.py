@@ -10,7 +10,7 @@ from faceaudit.plan.plan import Plan, slug
 def audit_figures(plan: Plan, task: str, dataset: str, by: str) -> Iterator[Figure]:
     """Yield the figures that the audits of one data set draw for one grouping; with the first, those that have none."""
     networks = {name: net for name, net in plan.networks_on(task, dataset).items() if name not in plan.repeats()}
-    models = [network.members()[0][0] for network in networks.values()]
+    models = [one.members()[0][0] for name, one in plan.models_on(task, dataset).items() if name not in plan.repeats()]
     variants = [name for name, net in networks.items() if net.runs and name != "baseline" and task == "verification"]
     for audit in plan.study.audits(task, dataset):
         for figure in audit.figures(Subject(task, models, variants, plan.study.statistics)):

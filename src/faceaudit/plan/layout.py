@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from faceaudit.config import AUDITS
 from faceaudit.schemas import SCHEMAS
 
 
@@ -38,7 +39,8 @@ class Layout:
 
     def tables(self, names: Iterable[str], *more_formats: str) -> dict[str, list[str]]:
         """Return the files of some finished tables, by name. One that holds vectors has only Parquet."""
-        formats = {name: [] if ":vector" in SCHEMAS.get(name, "") else ["csv", *more_formats] for name in names}
+        kinds = {name: kind for audit in AUDITS.values() for name, kind in audit.tables.items()} | SCHEMAS
+        formats = {name: [] if ":vector" in kinds.get(name, "") else ["csv", *more_formats] for name in names}
         return {
             name: [str(self.output / f"tables/{name}.{suffix}") for suffix in ("parquet", *others)]
             for name, others in formats.items()

@@ -15,6 +15,16 @@ from faceaudit.models.spec import ModelSpec
 from faceaudit.plan.inputs import Input
 from faceaudit.plan.layout import Layout
 
+ON_FACES = {
+    "verification": "verification",
+    "classification": "classification",
+    "identification": "verification",
+    "age": "age",
+}
+"""The tasks that have faces, each with the task whose models it audits."""
+DATA_INPUTS = ("data", "pairs", "people", "gallery")
+_PREDICTING = ("classification", "age")
+
 
 def slug(text: str) -> str:
     """Return a user's word as part of a file name. Two words that differ in more than case stay different."""
@@ -93,17 +103,17 @@ class Plan:
         self.layout = Layout(study.output)
         self.inputs: dict[str, Input] = {}
         self.left_out: dict[str, str] = {}
-        self.saved = {"verification": self._embeddings(), "classification": self._predictions(), "scores": {}}
+        self.saved = {"verification": self._embeddings(), **{task: self._columns(task) for task in _PREDICTING}}
         self.datasets = {name: entry for name, entry in study.datasets.items() if self._add_dataset(name, entry)}
-        self.networks = {"verification": self._verifiers(), "classification": self._classifiers(), "scores": {}}
+        self.networks = {"verification": self._verifiers(), "classification": self._classifiers()}
+        self.networks["age"] = self._with_given("age", {}, study.age.models if study.age else {})
         self.audited = {
             task: {
                 name: by
                 for name, by in study.groupings(task).items()
                 if name in self.datasets and self.models_on(task, name)
             }
-            for task, networks in self.networks.items()
-            if networks or self.saved[task]
+            for task in ON_FACES
         }
         self.audited["scores"] = {
             name: study.groupings("scores")[name]
@@ -137,7 +147,7 @@ class Plan:
 
     def networks_on(self, task: str, dataset: str) -> dict[str, Network]:
         """Return the networks that are audited on a data set. `DATASET@NETWORK` stands for that one network's part."""
-        dataset, _, only = dataset.partition("@")
+        (dataset, _, only), task = dataset.partition("@"), ON_FACES.get(task, task)
         trained_too = (
             task != "verification"
             or not self.trained(task)
@@ -145,34 +155,26 @@ class Plan:
         )
         return {
             name: network
-            for name, network in self.networks[task].items()
+            for name, network in self.networks.get(task, {}).items()
             if only in ("", name) and (trained_too or not network.runs)
         }
 
     def models_on(self, task: str, dataset: str) -> dict[str, Network | Saved]:
         """Return the networks that are audited on a data set, and then the models of which there are only outputs."""
-        only = dataset.partition("@")[2]
-        saved = {name: model for name, model in self.saved[task].items() if only in ("", name)}
-        return {**self.networks_on(task, dataset), **saved}
+        only, saved = dataset.partition("@")[2], self.saved.get(ON_FACES.get(task, task), {})
+        return {**self.networks_on(task, dataset), **{name: saved[name] for name in saved if only in ("", name)}}
 
     def table_options(self, dataset: str) -> dict[str, Any]:
         """Return what the reader of a face table must know if saved outputs go with it."""
-        study, options = self.study, {}
-        uses = {
-            task: section
-            for task in self.saved
-            if dataset in study.groupings(task) and (section := getattr(study, task))
-        }
-        if "verification" in uses and self.saved["verification"]:
-            options["numbered"] = True
-        trains = any(
-            task and task.training and task.training.dataset == dataset
-            for task in (study.verification, study.classification)
-        )
-        if uses and not trains and not any(section.models or section.training for section in uses.values()):
-            return options | {
-                "in_place_of_images": [getattr(section, "target", "identity") for section in uses.values()]
-            }
+        study = self.study
+        uses = [getattr(study, own) for task, own in ON_FACES.items() if dataset in study.groupings(task)]
+        options: dict[str, Any] = {"numbered": True} if any(getattr(use, "embeddings", None) for use in uses) else {}
+        trained_on = [
+            task.training.dataset for task in (study.verification, study.classification) if task and task.training
+        ]
+        if uses and dataset not in trained_on and not any(use.models or use.training for use in uses):
+            columns = (name for use in uses for name in getattr(use, "predicted", {"": "identity"}).values())
+            options["in_place_of_images"] = list(dict.fromkeys(columns))
         return options
 
     def repeats(self) -> dict[str, int]:
@@ -220,24 +222,20 @@ class Plan:
     def stores(self) -> list[tuple[str, str]]:
         """Return each data set and crop that some network reads, or that stands for saved outputs."""
         stores = [
-            (dataset, network.crop)
-            for task, networks in self.networks.items()
-            for name, network in networks.items()
-            for dataset in (*self.audited[task], *filter(None, [self.training_set(task) if network.runs else None]))
-            if name in self.networks_on(task, dataset) or (network.runs and dataset == self.training_set(task))
+            (dataset, model.crop)
+            for task, dataset in self.audited_sets()
+            for model in self.models_on(task, dataset).values()
         ]
         stores += [
-            (dataset, model.crop) for task, dataset in self.audited_sets() for model in self.saved[task].values()
+            (self.training_set(task) or "", network.crop)
+            for task in self.networks
+            for network in self.trained(task).values()
         ]
         return list(dict.fromkeys(stores))
 
     def used_stamps(self) -> list[str]:
         """Return the files that stand for the inputs which some audit or training uses."""
-        unused = {
-            f"{kind}-{name}"
-            for name in self.datasets.keys() - dict(self.stores())
-            for kind in ("data", "pairs", "people")
-        }
+        unused = {f"{kind}-{name}" for name in self.datasets.keys() - dict(self.stores()) for kind in DATA_INPUTS}
         return sorted({item.file for name, item in self.inputs.items() if name not in unused})
 
     def attributed(self) -> dict[str, str]:
@@ -258,9 +256,7 @@ class Plan:
     @property
     def caveat(self) -> str | None:
         """What every figure must say about itself."""
-        synthetic = any(
-            self.datasets[name].reader == "synthetic" for _, name in self.audited_sets("verification", "classification")
-        )
+        synthetic = any(self.datasets[name].reader == "synthetic" for _, name in self.audited_sets(*ON_FACES))
         return self.study.caveat or ("Synthetic faces: not a result about real people" if synthetic else None)
 
     def _add(self, *inputs: Input) -> bool:
@@ -280,6 +276,12 @@ class Plan:
         source = entry.source or (entry.reader if entry.reader in SOURCES and not SOURCES[entry.reader].open else None)
         reader = None if "in_place_of_images" in self.table_options(name) else entry.reader
         inputs = [Input(f"data-{name}", f"data set '{name}'", entry.path, self.layout, source, entry.optional, reader)]
+        if entry.gallery:
+            inputs.append(
+                Input(
+                    f"gallery-{name}", f"the gallery of '{name}'", entry.gallery, self.layout, reader=reader and "table"
+                )
+            )
         if entry.pairs:
             inputs.append(
                 Input(f"pairs-{name}", f"the pairs of '{name}'", entry.pairs, self.layout, None, entry.optional)
@@ -322,17 +324,20 @@ class Plan:
             if self._add(Input(f"embeddings-{name}", f"the embeddings of '{name}'", entry.path, self.layout))
         }
 
-    def _predictions(self) -> dict[str, Saved]:
-        columns = (self.study.classification and self.study.classification.predicted) or {}
-        return {name: Saved(name, "classification", column) for name, column in columns.items()}
+    def _columns(self, task: str) -> dict[str, Saved]:
+        columns = getattr(self.study.section(task), "predicted", None) or {}
+        return {name: Saved(name, task, column) for name, column in columns.items()}
 
     def _can_train(self, dataset: str, audited: Iterable[str]) -> bool:
         return dataset in self.datasets and any(name in self.datasets for name in audited)
 
     def _verifiers(self) -> dict[str, Network]:
-        task = self.study.verification
+        task, audited = (
+            self.study.verification,
+            self.study.groupings("verification") | self.study.groupings("identification"),
+        )
         networks: dict[str, Network] = {}
-        if task and task.training and self._can_train(task.training.dataset, task.training.audited_on or task.datasets):
+        if task and task.training and self._can_train(task.training.dataset, task.training.audited_on or audited):
             names = ("baseline", *self.left_out_groups(), *(["control"] if task.training.control else []))
             for name, seed in (dict.fromkeys(names, self.study.seed) | self.repeats()).items():
                 networks |= self._network("verification", name, task.training.network, {seed: ()})

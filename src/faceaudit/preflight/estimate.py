@@ -2,10 +2,12 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
+from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
-from faceaudit.plan.plan import Network, Plan
+from faceaudit.data.images.framing import sides
+from faceaudit.plan.plan import ON_FACES, Network, Plan
 from faceaudit.preflight.findings import Finding
 from faceaudit.preflight.inputs import Size
 
@@ -38,7 +40,8 @@ class Speed(NamedTuple):
 def estimate(plan: Plan, sizes: Mapping[str, Size], speeds: Mapping[str, Speed]) -> Iterator[Finding]:
     """Yield the time and the disk space of a run from nothing, as far as it was measured. `speeds` is by TASK/NAME."""
     faces = {name: sizes[name].faces if name in sizes else 0 for name in plan.datasets}
-    space = sum(faces[dataset] * 3 * int(crop.split("_")[1]) ** 2 for dataset, crop in plan.stores())
+    sizes_of = {net.crop: net.spec.preprocessing.size for named in plan.networks.values() for net in named.values()}
+    space = sum(faces[dataset] * 3 * prod(sides(sizes_of[crop])) for dataset, crop in plan.stores() if crop in sizes_of)
     trainings, inference = [], 0.0
     networks = [(task, network) for task, named in plan.networks.items() for network in named.values()]
     for task, network in networks:
@@ -63,7 +66,13 @@ def estimate(plan: Plan, sizes: Mapping[str, Size], speeds: Mapping[str, Speed])
 
 
 def _audited(plan: Plan, task: str, network: Network) -> list[str]:
-    return [dataset for dataset in plan.audited[task] if network.name in plan.networks_on(task, dataset)]
+    return list(
+        {
+            dataset: None
+            for use, dataset in plan.audited_sets(*ON_FACES)
+            if ON_FACES[use] == task and network.name in plan.networks_on(use, dataset)
+        }
+    )
 
 
 def _trainings(plan: Plan, task: str, network: Network, speed: Speed, faces: Mapping[str, int]) -> list[float]:

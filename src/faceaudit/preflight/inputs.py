@@ -13,7 +13,7 @@ from faceaudit.data.dataset import Dataset, encoded_images
 from faceaudit.data.images.pixels import decode
 from faceaudit.data.synthetic import write_synthetic
 from faceaudit.errors import UserError
-from faceaudit.plan.plan import Plan
+from faceaudit.plan.plan import ON_FACES, Plan
 from faceaudit.preflight.findings import Finding, failure
 from faceaudit.steps.data import Faces, Groups
 
@@ -54,8 +54,8 @@ def _check_dataset(plan: Plan, name: str) -> tuple[Size, Finding]:
             write_synthetic(Path(folder), **plan.datasets[name].options)
             step = step.model_copy(update={"path": f"{folder}/faces.csv"})
         dataset = step.read()
-        opened, tried = _open_some(dataset)
-    for task in (task for task, audited in plan.audited_sets("verification", "classification") if audited == name):
+        opened, tried = (0, 0) if "in_place_of_images" in step.options else _open_some(dataset)
+    for task in (task for task, audited in plan.audited_sets(*ON_FACES) if audited == name):
         Groups.of(plan, task, name).count(dataset.faces)
     size = Size(len(dataset.faces), dataset.faces["identity"].nunique())
     text = f"{size.faces:,} faces{f' of {size.people:,} people' * bool(size.people)}; {opened} of {tried} tried open"

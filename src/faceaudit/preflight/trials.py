@@ -52,7 +52,7 @@ def try_network(plan: Plan, task: str, network: Network, device: torch.device, s
         ensemble = Ensemble.given(network.spec, classes, device)
         model, run = ensemble.members[0], ensemble.runner()
     else:
-        model = load_model(network.spec) if network.runs else load_given(network.spec)
+        model = load_model(network.spec) if network.runs or task == "age" else load_given(network.spec)
         run = prepare(model, device)
 
     (inference, width), training = _infer(run, side, device), None

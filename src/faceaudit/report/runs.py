@@ -60,7 +60,7 @@ class Run:
         """Return the words that say at which threshold a rate holds, where that is not the model's only one."""
         if row["metric"] == "accuracy" and self.verifies:
             return " at the best threshold"
-        return f" at {row['operating_point']}" if row["metric"] in self._several else ""
+        return f" at {row['operating_point']}" if row["metric"] in self._several and row["operating_point"] else ""
 
     def rate_name(self, row: Row) -> str:
         """Return what a sentence calls a row's error rate."""

@@ -57,6 +57,6 @@ class Crops(Step):
             )
         if failed:
             logger.warning(
-                "%d of %d images are unreadable or show no face; tables/failures.csv lists them", failed, len(crops)
+                "%d of %d images are unreadable or show no face; work/failures.csv lists them", failed, len(crops)
             )
         job.write("crops", crops)

@@ -12,7 +12,7 @@ from faceaudit import config
 from faceaudit.data.fetch.sources import cache_path, hide_cache_folder
 from faceaudit.data.readers import READERS, read_dataset
 from faceaudit.errors import UserError
-from faceaudit.plan.plan import Plan
+from faceaudit.plan.plan import ON_FACES, Plan
 from faceaudit.steps.base import Step
 
 if TYPE_CHECKING:
@@ -73,9 +73,10 @@ class Faces(Step):
     """Read a data set into a face table, a pair list and notes on its labels.
 
     Attributes:
-        attributes: A table of people.
+        attributes, gallery: A table of people, and one of faces to enrol.
         paired: Whether verifiers are audited on it.
         paired_only: Whether that is its only use, so that faces which are in no pair can be dropped.
+        searched: Whether networks search it, whose set-up is then checked on some pairs.
     """
 
     dataset: str
@@ -84,12 +85,14 @@ class Faces(Step):
     path: str
     options: dict[str, Any]
     attributes: str | None = None
+    gallery: str | None = None
     pairs: str | None = None
     aligned: bool | None = None
     people: tuple[float, float] | None = None
     sample: config.Sample | None = None
     paired: bool
     paired_only: bool
+    searched: bool | None = None
     seed: int
 
     @classmethod
@@ -97,7 +100,7 @@ class Faces(Step):
         entry, verification, classification = plan.datasets[dataset], plan.study.verification, plan.study.classification
         drawn = entry.reader == "synthetic"
         other_uses = [task.training.dataset for task in (verification, classification) if task and task.training]
-        other_uses += classification.datasets if classification else ()
+        other_uses += (name for task in ON_FACES if task != "verification" for name in plan.study.groupings(task))
         paired = bool(verification and dataset in verification.datasets)
         return cls(
             dataset=dataset,
@@ -106,12 +109,14 @@ class Faces(Step):
             path=f"{plan.layout.drawn(dataset)}/faces.csv" if drawn else plan.inputs[f"data-{dataset}"].location,
             options={} if drawn else entry.options | plan.table_options(dataset),
             attributes=entry.attributes,
+            gallery=entry.gallery,
             pairs=entry.pairs,
             aligned=entry.aligned,
             people=entry.people,
             sample=entry.sample,
             paired=paired,
             paired_only=paired and dataset not in other_uses,
+            searched=bool(dataset in plan.audited["identification"] and plan.networks["verification"]) or None,
             seed=plan.study.seed,
         )
 
@@ -119,10 +124,13 @@ class Faces(Step):
         """Return the data set with the user's attributes and pairs, narrowed to its people and its sample."""
         from faceaudit.data.faces import check_groups
         from faceaudit.data.pairs import keep_faces, read_pairs
-        from faceaudit.data.people import with_people
+        from faceaudit.data.people import with_gallery, with_people
         from faceaudit.data.splits import balanced_sample, range_of_people
 
         dataset = read_dataset(self.reader, Path(self.path), **self.options)
+        if self.gallery:
+            gallery = read_dataset("table", Path(self.gallery), **(self.options if self.reader == "table" else {}))
+            dataset = with_gallery(dataset, gallery, Path(self.gallery))
         if self.attributes:
             dataset = with_people(dataset, Path(self.attributes))
         if self.people and not self.pairs:  # Little of a published list would be left.
@@ -140,12 +148,16 @@ class Faces(Step):
         return dataset
 
     def run(self, job: Job) -> None:
+        from faceaudit.data.pairing import FEW_IMPOSTORS, make_pairs
         from faceaudit.storage import empty
 
         dataset = self.read()
         if self.paired:
             source = job.facts["pairs"] = "made" if dataset.pairs is None else "given" if self.pairs else "published"
             dataset = self._with_pairs(dataset, source)
+        elif self.searched:
+            pairs = make_pairs(dataset.faces, self.seed, FEW_IMPOSTORS)
+            dataset = replace(dataset, pairs=pairs.assign(fold=0, drawn=False))
         aligned = dataset.aligned if self.aligned is None else self.aligned
         has_landmarks = "_x1" in dataset.faces and dataset.faces["_x1"].notna().all()
         # A study that names its data by a relative path can be moved.
@@ -157,7 +169,7 @@ class Faces(Step):
             "needs_detector": not (aligned or has_landmarks),
         }
         job.write("faces", dataset.faces)
-        job.write("pairs", dataset.pairs if self.paired else empty("pairs"))
+        job.write("pairs", dataset.pairs if self.paired or self.searched else empty("pairs"))
         job.write("notes", dataset.notes.assign(dataset=self.dataset))
 
     def _with_pairs(self, dataset: Dataset, source: str) -> Dataset:
@@ -194,25 +206,36 @@ class Groups(Step):
     edges: dict[str, tuple[float, ...]] | None = None
     target: str | None = None
     classes: tuple[str, ...] = ()
+    numbers: dict[str, tuple[float, float]] | None = None
 
     @classmethod
     def of(cls, plan: Plan, task: str, dataset: str) -> Self:
         by, edges = plan.audited[task][dataset], plan.study.edges(task, dataset)
-        return cls(task=task, dataset=dataset, by=by, edges=edges, **plan.target(task))
+        numbers = {
+            name: within for audit in plan.study.audits(task, dataset) for name, within in audit.numbers().items()
+        }
+        return cls(task=task, dataset=dataset, by=by, edges=edges, numbers=numbers or None, **plan.target(task))
 
     def count(self, faces: pd.DataFrame) -> pd.DataFrame:
         """Return the groups table, or raise UserError if the faces cannot be audited by these columns."""
         import pandas as pd
 
-        from faceaudit.data.bands import cut_into_bands
+        from faceaudit.data.bands import as_numbers, cut_into_bands
         from faceaudit.data.dataset import Notes
         from faceaudit.data.faces import check_groups
         from faceaudit.data.labels import class_numbers, columns_of
 
         source, counts = f"data set '{self.dataset}'", []
+        for name, within in (self.numbers or {}).items():
+            as_numbers(faces, name, source, within)
         raw, faces = faces, cut_into_bands(faces, self.by, self.edges, source, Notes(), self.target)
         check_groups(faces, list(self.by), source)
-        reserved = {"failed", *({"label", "prediction"} if self.target else ())}
+        own = {
+            "classification": ("label", "prediction"),
+            "identification": ("enrolled",),
+            "age": ("true_age", "estimate"),
+        }
+        reserved = {"failed", *own.get(self.task, ())}
         for column in reserved.intersection(columns_of(self.by)) - ({self.target} & {"label"}):
             raise UserError(f"{source}: the audit has a column '{column}' of its own; give yours another name")
         if self.target:

@@ -14,7 +14,7 @@ from faceaudit.data.identities import person_codes
 from faceaudit.data.pairs import people_in_pairs
 from faceaudit.errors import Fault, UserError
 from faceaudit.models.base import FaceModel, Runner
-from faceaudit.models.diagnosis.judges import ClassJudge, Judge, PairJudge, equal_error_rate
+from faceaudit.models.diagnosis.judges import AgeJudge, ClassJudge, Judge, PairJudge, equal_error_rate
 from faceaudit.models.diagnosis.shapes import shape_fault
 from faceaudit.models.outputs import similarities
 from faceaudit.steps.job import Job
@@ -76,6 +76,12 @@ class Diagnosis:
         judge = ClassJudge(labels, person_codes(self.job.read("faces", self.index)))
         as_it_is = replace(self, runner=lambda pixels: self.runner(pixels)[:, own])
         return as_it_is._try_others(judge, [classes[number] for number in own])
+
+    def of_estimator(self, ages: np.ndarray, errors: np.ndarray) -> Fault | None:
+        """Return what is broken in an age estimator's set-up, given each face's age or NaN, and the `errors` made."""
+        if AgeJudge.error(errors) <= AgeJudge.poor:
+            return None
+        return self._try_others(AgeJudge(ages, person_codes(self.job.read("faces"))))
 
     def _try_others(self, judge: Judge, classes: Sequence[str] = ()) -> Fault | None:
         """Return a fault if some usual set-up is clearly better on a sample."""

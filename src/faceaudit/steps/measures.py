@@ -88,7 +88,10 @@ class Measure(Step):
                 failed=self.failed,
                 edges=self.edges,
             )
-        return Results(self.by, self.statistics, self.runs, files, self.target, self.classes, edges=self.edges)
+        numeric = list(AUDITS[self.audit](**self.options).numbers())
+        return Results(
+            self.by, self.statistics, self.runs, files, self.target, self.classes, edges=self.edges, numeric=numeric
+        )
 
     def run(self, job: Job) -> None:
         from faceaudit.storage import declared_columns
@@ -108,4 +111,4 @@ class Measure(Step):
                 added["cases"] = table["model"].map({run.key: results.cases(run) for run in results.runs})
             job.write(name, table.assign(**added, dataset=self.dataset, task=self.task), kind=kind)
         for note in tables["notes"].itertuples() if "notes" in tables else ():
-            logger.warning("%s: %s (%s); see tables/notes.csv", self.dataset, note.what, f"{note.count:,}")
+            logger.warning("%s: %s (%s); see work/notes.csv", self.dataset, note.what, f"{note.count:,}")

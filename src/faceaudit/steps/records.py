@@ -6,7 +6,7 @@ import json
 from datetime import date
 from typing import TYPE_CHECKING, Any, Self
 
-from faceaudit.config import Study
+from faceaudit.config import TASK_AUDITS, Study
 from faceaudit.plan.plan import Plan
 from faceaudit.report.privacy import instructions_without_paths, without_paths
 from faceaudit.settings import canonical
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 def basis(study: Study) -> dict[str, Any]:
     """Return the parts of a study that the report's sentences and figures take for granted in the tables."""
-    groupings = {task: study.groupings(task) for task in ("verification", "classification", "scores")}
+    always = ("verification", "classification", "scores")
+    groupings = {task: study.groupings(task) for task in TASK_AUDITS if task in always or study.groupings(task)}
     return canonical({"statistics": study.statistics, "bands": study.bands, "groupings": groupings})
 
 

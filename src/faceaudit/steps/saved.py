@@ -23,8 +23,6 @@ class _Saved(Step):
     model: str
     dataset: str
     source: str
-    target: str | None = None
-    classes: tuple[str, ...] = ()
 
     def write_outcomes(self, job: Job, outcomes: pd.DataFrame) -> None:
         """Write what became of each face, or refuse outputs of which none can be used."""
@@ -52,17 +50,19 @@ class SavedEmbeddings(_Saved):
         self.write_outcomes(job, outcomes := embedding_outcomes(views, faces["identity"]))
         rows = np.flatnonzero(outcomes["status"] == "ok")
         views = views[rows] if len(rows) < len(views) else views
-        mirrored = vectors(views[:, 1] if views.shape[1] > 1 else np.zeros((len(rows), 1)))
+        mirrored = vectors(views[:, 1]) if views.shape[1] > 1 else None
         job.write("embeddings", pd.DataFrame({"face": rows, "embedding": vectors(views[:, 0]), "mirrored": mirrored}))
 
 
 class SavedPredictions(_Saved):
     """Store the predictions in a column of the face table."""
 
+    classes: tuple[str, ...]
+
     @classmethod
     def of(cls, plan: Plan, model: str, dataset: str) -> Self:
-        source = plan.saved["classification"][model].source
-        return cls(model=model, dataset=dataset, source=source, **plan.target("classification"))
+        source, classes = plan.saved["classification"][model].source, plan.target("classification")["classes"]
+        return cls(model=model, dataset=dataset, source=source, classes=classes)
 
     def run(self, job: Job) -> None:
         import numpy as np
@@ -78,3 +78,23 @@ class SavedPredictions(_Saved):
         job.write(
             "predictions", pd.DataFrame({"model": self.model, "seed": None, "face": rows, "probabilities": certain})
         )
+
+
+class SavedEstimates(_Saved):
+    """Store the estimated ages in a column of the face table. -1 stands for a failure."""
+
+    @classmethod
+    def of(cls, plan: Plan, model: str, dataset: str) -> Self:
+        return cls(model=model, dataset=dataset, source=plan.saved["age"][model].source)
+
+    def run(self, job: Job) -> None:
+        import numpy as np
+        import pandas as pd
+
+        from faceaudit.data.bands import as_numbers
+        from faceaudit.data.saved import outcomes
+
+        estimates = as_numbers(job.read("faces"), self.source, f"data set '{self.dataset}'")
+        failed = np.isnan(estimates) | (estimates == -1)
+        self.write_outcomes(job, outcomes(np.where(failed, "it has no estimate", "")))
+        job.write("estimates", pd.DataFrame({"face": np.flatnonzero(~failed), "estimate": estimates[~failed]}))

@@ -88,13 +88,19 @@ class _Verifier(NetworkStep):
 
 
 class Embed(_Verifier):
-    """Embed each paired face and its mirror image once, in float32. The `detector` serves to diagnose a poor result."""
+    """Embed each paired face and its mirror image once, in float32. The `detector` serves to diagnose a poor result.
+
+    Attributes:
+        every: Whether the faces that are in no pair are embedded too, for a search.
+    """
 
     detector: str | None = None
+    every: bool | None = None
 
     @classmethod
     def of(cls, plan: Plan, model: str, dataset: str) -> Self:
-        return cls(**cls.network(plan, "verification", model), detector=plan.study.detector)
+        every = dataset in plan.audited["identification"] or None
+        return cls(**cls.network(plan, "verification", model), detector=plan.study.detector, every=every)
 
     def run(self, job: Job) -> None:
         import pandas as pd
@@ -108,6 +114,9 @@ class Embed(_Verifier):
         (model, device), store, listed = self.load(job), job.store(), job.read("pairs")
         usable = job.usable()[listed[["a", "b"]].to_numpy()].all(axis=1)
         rows, pairs = distinct(listed[["a", "b"]].to_numpy()[usable], len(store))
+        if self.every:
+            paired, rows = rows, job.usable().nonzero()[0]
+            pairs = rows.searchsorted(paired)[pairs]
         runner = prepare(model, device, passes=2 * len(rows))
 
         def work(pixels: torch.Tensor) -> torch.Tensor:
@@ -148,7 +157,10 @@ class Score(Step):
         for name, column in (("score", "embedding"), ("score_mirrored", "mirrored")):
             scores[name] = np.full(len(pairs), np.nan, dtype=np.float32)
             if embedded.any():
-                vectors = vectors + storage.matrix(storage.read(file, [column])[column])
+                stored = storage.read(file, [column])[column]
+                if stored.isna().all():  # Saved embeddings may come without those of the mirror images.
+                    continue
+                vectors = vectors + storage.matrix(stored)
                 scores[name][embedded] = similarities(vectors, a[embedded], b[embedded])
         made = job.facts_of("embeddings")
         job.facts |= {fact: made[fact] for fact in ("device", "precision", "fault") if fact in made}

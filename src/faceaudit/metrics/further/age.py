@@ -15,7 +15,7 @@ from faceaudit.metrics.uncertainty.cases import Cases
 
 OLDEST = 122
 BANDS = {"under 14": 0, "14 to 17": 14, "18 to 24": 18, "25 to 34": 25, "35 to 49": 35, "50 and over": 50}
-_AT_EQUAL_AGES = "_at_equal_ages"
+AT_EQUAL_AGES = "_at_equal_ages"
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class AgeErrors:
             if key not in equal or key not in found:
                 found[key] = verdict
                 continue
-            found[key._replace(metric=key.metric + _AT_EQUAL_AGES)] = verdict
+            found[key._replace(metric=key.metric + AT_EQUAL_AGES)] = verdict
             note = f"{found[key].note} {verdict.note.removeprefix(equal[key].note)} The verdict is at equal ages."
             found[key] = replace(found[key], verdict=verdict.verdict, note=" ".join(note.split()))
         return found, fault

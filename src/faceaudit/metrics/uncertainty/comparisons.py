@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from faceaudit.errors import Fault
 from faceaudit.metrics.catalogue import METRICS, with_failures
+from faceaudit.metrics.faults import setup_table
 from faceaudit.metrics.findings import Finding, Findings, Key, typed_table
 from faceaudit.metrics.frames import ALL
+from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.rates import Z, difference_interval
 
 BETTER, WORSE, UNDECIDED = "better", "worse", "undecided"
+_FITTED = ("fmr", "fpir")
 
 
 class Resampled(NamedTuple):
@@ -55,7 +59,7 @@ def changes(ours: Judged, theirs: Judged, *, one_fmr: bool, comparisons: int = 1
     Args:
         one_fmr: Whether both thresholds were fitted to one FMR, so that the overall FMRs say nothing of the models.
     """
-    shared = [key for key in ours if key in theirs and not (one_fmr and key == Key(ALL, ALL, "fmr"))]
+    shared = [key for key in ours if key in theirs and not (one_fmr and key.by == ALL and key.metric in _FITTED)]
     overall = sum(key.by == ALL for key in shared)
     verdicts = {}
     for key in shared:
@@ -91,7 +95,7 @@ def comparison_table(models: Mapping[str, Findings], references: Mapping[str, st
 def _differences(ours: Findings, theirs: Findings) -> Iterator[tuple[Any, ...]]:
     rates, points = (
         (judged_rates(ours), judged_rates(theirs)),
-        {key.operating_point for key in (*ours, *theirs) if key.metric == "fmr"},
+        {key.operating_point for key in (*ours, *theirs) if key.metric in _FITTED},
     )
     verdicts = changes(*rates, one_fmr=is_one_fmr(points))
     reference = {_at_any_threshold(key): finding for key, finding in theirs.items()}
@@ -118,14 +122,30 @@ def _differences(ours: Findings, theirs: Findings) -> Iterator[tuple[Any, ...]]:
 
 
 def is_one_fmr(operating_points: Iterable[str | None]) -> bool:
-    """Return whether some operating points are all the same target FMR."""
+    """Return whether some operating points are all the same target FMR, or FPIR."""
     points = set(operating_points)
-    return len(points) == 1 and str(points.pop()).startswith("FMR")
+    return len(points) == 1 and str(points.pop()).startswith(("FMR", "FPIR"))
 
 
 def _at_any_threshold(key: Key) -> Key:
     """Return a key under which models meet though each has a threshold of its own."""
     return key if key.metric == "tar" else key._replace(operating_point=None)
+
+
+def judged_tables(
+    models: Mapping[str, Findings],
+    faults: Mapping[str, Fault | None],
+    statistics: Statistics,
+    references: Mapping[str, str] | None = None,
+) -> dict[str, pd.DataFrame]:
+    """Return the tables that every task has beside its metrics. By default, each model is compared with the first."""
+    return {
+        "comparison": comparison_table(
+            models, dict.fromkeys(models, next(iter(models))) if references is None else references
+        ),
+        "resamples": resamples_table(models),
+        "setup": setup_table(faults, statistics),
+    }
 
 
 def resamples_table(models: Mapping[str, Findings]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from faceaudit.models.outputs import log_probabilities, similarities
+from faceaudit.models.outputs import log_probabilities, similarities, years
 
 _PEOPLE, _IMAGES, _LABELLED_FACES = 30, 3, 300
 _FACES_PER_CLASS_TO_REORDER = 10
@@ -44,7 +44,7 @@ class PairJudge:
     """
 
     few, poor, very_poor = 24, 0.03, 0.15
-    measure = "equal error rate"
+    measure, headings = "equal error rate", ("Separation", "EER")
 
     def __init__(self, people: np.ndarray) -> None:
         """Draw the sample, given each face's identity, or -1 for a face that is not to be used."""
@@ -67,7 +67,7 @@ class ClassJudge:
     """A scorer of classifiers, by the true class's geometric mean probability and the error rate, classes balanced."""
 
     few, poor, very_poor = 64, 0.2, 0.35
-    measure = "error rate"
+    measure, headings = "error rate", ("True class", "Errors")
 
     def __init__(self, labels: np.ndarray, people: np.ndarray) -> None:
         """Draw the sample, given each face's class (-1 to leave the face out) and identity (-1 if unknown)."""
@@ -97,7 +97,30 @@ class ClassJudge:
         return Result(float(quality), float(1 - right.mean()), per_person, tuple(order.tolist()))
 
 
-Judge = PairJudge | ClassJudge
+class AgeJudge:
+    """A scorer of age estimators, by the inverse of their mean error and the share of errors over ten years."""
+
+    few, poor, very_poor = 64, 0.15, 0.5
+    measure, headings = "share of errors over ten years", ("1/(1+MAE)", "Over 10")
+
+    def __init__(self, ages: np.ndarray, people: np.ndarray) -> None:
+        """Draw the sample, given each face's age (NaN to leave the face out) and identity (-1 if unknown)."""
+        self.rows = pd.Series(ages).sample(frac=1, random_state=0).dropna().index[:_LABELLED_FACES].to_numpy()
+        self.ages = ages[self.rows]
+        self._people = pd.factorize(np.where(people[self.rows] < 0, -1 - self.rows, people[self.rows]))[0]
+
+    @staticmethod
+    def error(errors: np.ndarray) -> float:
+        """Return the share of some errors in years that are gross."""
+        return float((np.abs(errors) > 10).mean())
+
+    def __call__(self, outputs: np.ndarray, *, reorder: bool) -> Result:
+        errors = np.abs(years(outputs) - self.ages[: len(outputs)])
+        per_person = -np.bincount(self._people[: len(errors)], errors)
+        return Result(float(1 / (1 + errors.mean())), self.error(errors), per_person)
+
+
+Judge = PairJudge | ClassJudge | AgeJudge
 
 
 def equal_error_rate(genuine: np.ndarray, impostor: np.ndarray) -> float:
