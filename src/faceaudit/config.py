@@ -171,7 +171,7 @@ class Classification(Settings):
     """Which classifiers are audited on which data sets.
 
     Attributes:
-        classes: In the order of the models' outputs.
+        classes: In the order of the models' outputs, unless a model names its own.
         predicted: For each model that somebody else ran, the column of the face table with its predictions.
     """
 
@@ -281,6 +281,8 @@ class Study(Settings):
             raise ValueError(f"{name} needs 'datasets'")
         if key == "predicted" and any(model.threshold is not None for model in task.models.values()):
             raise ValueError("only a verifier takes a 'threshold'; remove it")
+        if not isinstance(task, Classification) and any(model.classes for model in task.models.values()):
+            raise ValueError("only a classifier takes 'classes'; remove them")
         readers = [entry.reader for dataset in _audited(task) if (entry := self.datasets.get(dataset))]
         if saved and (set(readers) - {"table"} or (key == "embeddings" and len(readers) > 1)):
             raise ValueError(f"'{key}' goes with the rows of one face table, so give a table and no other data set")

@@ -10,7 +10,8 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from faceaudit.data.images.pixels import UnreadableImage, decode, resample
+from faceaudit.data.images.pixels import UnreadableImage, decode
+from faceaudit.data.images.resizing import resample
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (40, 56, 3), np.uint8)
 GREY = COLOUR[..., 0]

@@ -59,7 +59,7 @@ def test_another_audit_in_the_same_folder_leaves_only_its_own_figures(tmp_path):
     (tmp_path / "out/figures/mine.png").touch()
     run(tmp_path, "faceaudit", "scores", "s.csv", "--by", "group", "--fmr", "0.1", "--out", "out")
     figures = {file.stem for file in (tmp_path / "out/figures").iterdir()}
-    assert figures == {"errors_s_group", "det_s_group", "cross_group_s_group", "mine"}
+    assert figures == {"errors_s_group", "det_s_group", "distributions_s_group", "cross_group_s_group", "mine"}
     assert set(table(tmp_path / "out", "comparison")["reference"]) == {"old"}
     assert "count in no group" in (tmp_path / "out/report.html").read_text()
 

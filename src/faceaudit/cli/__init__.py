@@ -64,7 +64,7 @@ def verify(**options: Any) -> None:
 @shared.preprocessing
 @shared.network
 @option("--target", required=True, help="The column that the model predicts.")
-@option("--classes", type=words, help="Its classes in the order of the model's outputs, with commas.")
+@option("--classes", type=words, help="The classes in the order of the outputs, unless the model names them.")
 @shared.explain
 @shared.audit
 def classify(**options: Any) -> None:

@@ -108,7 +108,8 @@ def faces_entry(text: str) -> tuple[str, Options]:
             f"{folder} does not exist; give a face table, or READER:FOLDER with one of {', '.join(list(READERS)[1:])}"
         )
     generic = path.stem.lower() in ("faces", "labels", "table")
-    name = reader if reader != "table" else path.resolve().parent.name if generic else path.stem
+    folder_names_it = generic and path.resolve().parent != Path.home()  # That would name a person in the report.
+    name = reader if reader != "table" else path.resolve().parent.name if folder_names_it else path.stem
     return as_name(name, "faces"), {"reader": reader, "path": str(path)}
 
 

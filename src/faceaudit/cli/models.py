@@ -176,11 +176,12 @@ def _own_size(entry: Options, text: str) -> Size | None:
             with suppress(UserError):
                 output_shapes(network, size)
                 taken.append(size)
+    runs = f"runs on images of {', '.join(map(size_text, taken))} px" if taken else "runs at none of the usual sizes"
+    if len(taken) > 1 and 112 in taken:
+        click.echo(f"{text} {runs}, and gets 112x112. Give --size if it was trained at another.", err=True)
+        return 112
     if len(taken) != 1:
-        runs = (
-            f"runs on images of {', '.join(map(size_text, taken))} px" if taken else "runs at none of the usual sizes"
-        )
-        raise UserError(f"{text} {runs}; give the one that it was trained at, such as --size 112 or --size 112x96")
+        raise UserError(f"{text} {runs}; give the one that it was trained at, such as --size 160 or --size 112x96")
     return taken[0]
 
 

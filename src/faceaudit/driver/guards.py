@@ -119,5 +119,6 @@ def outdated(due: Iterable[PlannedJob]) -> Iterable[str]:
             hashes = read_provenance(table)["inputs"]
             for file in filter(Path.exists, job.inputs):
                 recut = job.rule.startswith("train_") and file.parent.parent.name == "crops"
-                if str(file) in hashes and not recut and hashes[str(file)] != content_hash(file):
+                known = [digest for name, digest in hashes.items() if f"/{file}".endswith(f"/{name}")]
+                if known and not recut and content_hash(file) not in known:
                     yield f"{file} has changed since {table} was made"

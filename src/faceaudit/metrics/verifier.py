@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from faceaudit.errors import Fault
+from faceaudit.errors import Fault, UserError
 from faceaudit.metrics.accuracy import assign_folds, cross_validated_error
 from faceaudit.metrics.curves import Curve, Scores, Threshold
 from faceaudit.metrics.disparities import (
@@ -40,6 +40,7 @@ from faceaudit.metrics.frames import (
     split_by_code,
 )
 from faceaudit.metrics.settings import Statistics
+from faceaudit.metrics.uncertainty.cases import Cases
 from faceaudit.metrics.uncertainty.resampling import People, pooled_mean
 
 _JUDGED = {"fmr": "impostor pairs", "fnmr": "genuine pairs", "accuracy": "pairs of both kinds"}
@@ -201,6 +202,19 @@ def _mean_error(groups: GroupErrors) -> Finding:
         return Finding(note="No group has a value.")
     mean = pooled_mean([rate.mean for rate in groups.rates.values()], [1.0] * len(groups.rates))
     return Finding.from_mean(mean).with_note(left_out_note(groups))
+
+
+def audited_threshold(cases: Cases, scores: np.ndarray, genuine: np.ndarray, statistics: Statistics) -> tuple[Any, str]:
+    """Return the threshold at which some pairs are audited, in the scores' type, and its operating point."""
+    if statistics.threshold is not None:
+        return scores.dtype.type(statistics.threshold), f"threshold {statistics.threshold:.10g}"
+    fmr, order = statistics.fmr or fmr_with_power(cases.ways, np.flatnonzero(~genuine)), np.argsort(scores)
+    curve = Curve(
+        *(Scores(cases.people, scores, order[genuine[order] == kind], ALL, genuine=kind) for kind in (True, False))
+    )
+    if not len(curve.impostor):
+        raise UserError(_NO_THRESHOLD)
+    return curve.threshold_at(fmr), f"FMR {fmr:g}"
 
 
 def fmr_with_power(ways: list[Grouping], impostors: np.ndarray, usual: Sequence[float] = _FMRS) -> float:

@@ -3,11 +3,8 @@
 import io
 import warnings
 
-import cv2
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
-
-from faceaudit.data.images.framing import Resize
 
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 32_000
@@ -15,13 +12,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF
 
 _TOO_LARGE = f"the image is over the limit of {MAX_PIXELS:,} pixels, or {MAX_SIDE:,} a side; scale it down"
 _END_OF_JPEG = b"\xff\xd9"
-_FILTERS = {
-    "bilinear": Image.Resampling.BILINEAR,
-    "bicubic": Image.Resampling.BICUBIC,
-    "lanczos": Image.Resampling.LANCZOS,
-    "nearest": Image.Resampling.NEAREST,
-}
-_INTERPOLATIONS = {"area": cv2.INTER_AREA, "bilinear-aliased": cv2.INTER_LINEAR}
+
 
 # Pillow warns from 89 million pixels on, which phones exceed. MAX_PIXELS stands in its place.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -81,16 +72,3 @@ def _rgb(image: Image.Image) -> np.ndarray:
         image = transform.apply(image)
     image.info.pop("transparency", None)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-
-
-def resample(image: np.ndarray, size: int, resize: Resize) -> np.ndarray:
-    """Resize uint8 (height, width, 3) to (size, size, 3).
-
-    `bilinear`, `bicubic`, `lanczos` and `nearest` are Pillow's; the first three are antialiased. `area` and
-    `bilinear-aliased` are OpenCV's `INTER_AREA` and `INTER_LINEAR`.
-    """
-    if image.shape[:2] == (size, size):
-        return image
-    if resize in _INTERPOLATIONS:
-        return cv2.resize(image, (size, size), interpolation=_INTERPOLATIONS[resize])
-    return np.asarray(Image.fromarray(image).resize((size, size), _FILTERS[resize]))
