@@ -11,6 +11,7 @@ from faceaudit.audits.classification import ClassificationAudit
 from faceaudit.audits.frequency import FrequencyAudit
 from faceaudit.audits.identification import IdentificationAudit
 from faceaudit.audits.mitigation import MitigationAudit
+from faceaudit.audits.quality import QualityAudit
 from faceaudit.audits.verification import ScoresAudit, VerificationAudit
 from faceaudit.data.fetch.sources import SOURCES
 from faceaudit.data.groupings import Column, checked_grouping, edges_of, without_edges
@@ -130,6 +131,7 @@ class Verification(Settings):
     explain: bool = False
     explained_pairs: PositiveInt | None = None
     mitigation: MitigationAudit | None = None
+    quality: QualityAudit | None = None
     identification: Identification | None = None
 
 
@@ -183,6 +185,7 @@ class Classification(Settings):
     training: ClassifierTraining | None = None
     explain: tuple[Name, ...] = ()
     attributions: dict[Name, Name] = Field(default_factory=dict)
+    quality: QualityAudit | None = None
 
 
 class Age(AgeAudit):
@@ -275,6 +278,10 @@ class Study(Settings):
         if not (task.models or task.training):
             if not saved:
                 raise ValueError(f"{name} needs 'models', '{key}' or 'training'")
+            if (quality := getattr(task, "quality", None)) and not quality.columns:
+                raise ValueError(
+                    f"photo quality is measured in a model's crops; with '{key}', name columns of your own"
+                )
             if task.explain:
                 raise ValueError(f"an explanation needs a model to run, and '{key}' has none")
         if not _audited(task):

@@ -34,7 +34,8 @@ SCHEMAS = {
     "notes": "dataset:text what:text count:int examples:text? task:text?",
     "groups": "dataset:text by:text group:text faces:int? people:int? task:text",
     "split": "split:text",
-    "crops": "status:text reason:text photo:int repair:text faces:int",
+    "crops": "status:text reason:text photo:int repair:text faces:int face_size:float32? pose:float32?",
+    "photo_quality": "brightness:float32 exposure:float32 sharpness:float32 face_size:float32 pose:float32",
     "failures": "dataset:text path:text status:text reason:text",
     "curves": "model:text seed:int epoch:int step:int loss:real learning_rate:real validation_loss:real"
     " validation_accuracy:real",

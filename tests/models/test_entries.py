@@ -66,15 +66,15 @@ def test_nothing_is_dropped_silently(models, options, message):
         entries(*models, **options)
 
 
-def test_a_function_gets_the_only_size_that_it_takes_or_must_be_told():
+def test_a_function_gets_the_only_size_that_it_takes_or_says_which(capsys):
     Path("sized.py").write_text(
         "from torch import nn\n"
         "def fixed(): return nn.Sequential(nn.Flatten(), nn.Linear(3 * 112 * 96, 2))\n"
         "def free(): return nn.AdaptiveAvgPool2d(1)\n"
     )
     assert entries("sized:fixed")["sized_fixed"]["size"] == "112x96"
-    with pytest.raises(UserError, match=r"runs on images of 32, .*--size"):
-        entries("sized:free")
+    assert entries("sized:free")["sized_free"]["size"] == 112
+    assert "gets 112x112. Give --size" in capsys.readouterr().err
     assert entries("sized:free", size="160")["sized_free"]["size"] == 160
 
 

@@ -122,10 +122,14 @@ def estimator_crop(wildcards):
     return ESTIMATORS[wildcards.model].crop
 
 
+def task_crop(wildcards):
+    return plan.networks[wildcards.task][wildcards.model].crop
+
+
 def results_of(need, task, dataset):
     """Return the files in which each model has what an audit needs. Saved outputs are all that some models have."""
     models = plan.models_on(task, dataset) if need in ("outputs", "embeddings") else plan.networks_on(task, dataset)
-    folder = {"outputs": OUTPUTS[task], "importance": f"importance/{task}"}.get(need, need)
+    folder = {"outputs": OUTPUTS[task], "importance": f"importance/{task}", "quality": f"quality/{task}"}.get(need, need)
     return [OUT / f"work/{folder}/{model}/{dataset.partition('@')[0]}.parquet" for model in models]
 
 

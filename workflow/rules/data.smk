@@ -145,3 +145,24 @@ rule crops:
         ENV
     shell:
         COMMAND
+
+
+rule photo_quality:
+    """Measure sharpness, brightness and the like in a model's crops."""
+    input:
+        crops=each(OUT / "work/crops/{dataset}/{crop}.parquet", crop=task_crop),
+        store=each(OUT / "work/crops/{dataset}/{crop}.npy", crop=task_crop),
+    output:
+        quality=OUT / "work/quality/{task}/{model}/{dataset}.parquet",
+    params:
+        step=settings_of(crops.PhotoQuality),
+        files=named_files(crops.PhotoQuality),
+    log:
+        OUT / "logs/photo_quality/{task}/{model}/{dataset}.log",
+    resources:
+        mem_mb=memory(4000),
+        runtime=growing(30),
+    conda:
+        ENV
+    shell:
+        COMMAND

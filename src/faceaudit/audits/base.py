@@ -81,8 +81,8 @@ class Audit(Settings):
     tables: ClassVar[Mapping[str, str]]
     statistics: ClassVar[set[str] | None] = None
 
-    def numbers(self) -> Mapping[str, tuple[float, float]]:
-        """Return the columns of the face table that it reads as numbers, with their range. They are checked first."""
+    def numbers(self) -> Mapping[str, tuple[float, float] | None]:
+        """Return the columns of the face table that it reads as numbers, with any range. They are checked first."""
         return {}
 
     def measure(self, results: Results) -> Tables:

@@ -9,8 +9,6 @@ from faceaudit.audits.base import Audit, Figure, Subject
 from faceaudit.metrics.settings import Fraction, Statistics
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from faceaudit.audits.base import Tables
     from faceaudit.audits.results import Results
     from faceaudit.report.sections import Table
@@ -75,7 +73,14 @@ class MitigationAudit(Audit):
             "95% intervals, and the tick is the groups pooled. A method that evens out the left panel usually spreads "
             "the right one."
         )
-        yield Figure("mitigation", "report.figures.further:mitigation", "Mitigation", caption, ("mitigation",))
+        yield Figure(
+            "mitigation",
+            "report.figures.further:mitigation",
+            "Mitigation",
+            caption,
+            ("mitigation",),
+            {"names": METHODS},
+        )
 
     def findings(self, tables: Tables, statistics: Statistics) -> Iterator[Sentence]:
         from faceaudit.report.runs import records, rows_by_run
@@ -101,12 +106,12 @@ class MitigationAudit(Audit):
                     )
 
     def report_tables(self, tables: Tables, by: Sequence[str]) -> Iterator[Table]:
+        from faceaudit.report.runs import labelled
         from faceaudit.report.sections import group_table, plain_table
 
+        table = labelled(tables["mitigation"], tables["mitigation"]["method"].map(METHODS))
         for grouping in by:
-            yield group_table(
-                by_method(tables["mitigation"], grouping), f"both errors under each method, by {grouping}"
-            )
+            yield group_table(table[table["by"] == grouping], f"both errors under each method, by {grouping}")
         thresholds = tables["mitigation_thresholds"][["model", "method", "fitted_by", "group", "threshold"]]
         yield plain_table(
             thresholds.assign(threshold=thresholds["threshold"].map("{:.5g}".format)), "the thresholds to deploy"
@@ -124,24 +129,12 @@ class MitigationAudit(Audit):
         }
 
 
-def by_method(table: pd.DataFrame, by: str) -> pd.DataFrame:
-    """Return one grouping's rows as a table of metrics, whose models' names say the method."""
-    from faceaudit.report.runs import run_names
-
-    rows = table[table["by"] == by]
-    plain, methods = rows.drop(columns=["method", "fitted_by"]), rows["method"].map(METHODS)
-    names = run_names(plain)
-    return plain.assign(model=names + ": " + methods if names.nunique() > 1 else methods, seed=None)
-
-
 def _effect(rates: Mapping[tuple[str, str, str], dict[str, Any]], method: str, group: str) -> str:
     """Return what a method does to the false matches of the group that had most, and to false rejections."""
     from faceaudit.report.wording import listed, percent
 
     def change(metric: str, whose: str) -> str:
-        return (
-            f"from {percent(rates['none', metric, whose]['value'])} to {percent(rates[method, metric, whose]['value'])}"
-        )
+        return "from {} to {}".format(*(percent(rates[each, metric, whose]["value"]) for each in ("none", method)))
 
     text = f"takes false matches for {group} {change('fmr', group)}"
     rises = {
@@ -149,8 +142,10 @@ def _effect(rates: Mapping[tuple[str, str, str], dict[str, Any]], method: str, g
         for key, row in rates.items()
         if key[:2] == (method, "fnmr")
     }
-    if group in rises:
+    if rises.get(group):
         text += f", and its false rejections {change('fnmr', group)}"
+    elif group in rises:
+        text += f", and leaves its false rejections at {percent(rates[method, 'fnmr', group]['value'])}"
     if rises and (most := max(rises, key=rises.__getitem__)) != group and rises[most] > max(rises.get(group, 0), 0):
         text += f"; for {most} they go {change('fnmr', most)}"
     for metric, errors in (("fmr", "False matches"), ("fnmr", "False rejections")):

@@ -48,6 +48,7 @@ def main() -> None:
 @option("--pairs", type=FILE, help="The pairs to compare.  [default: the data set's list, or all pairs]")
 @shared.operating_point
 @shared.explain
+@shared.quality
 @shared.mitigate
 @shared.audit
 def verify(**options: Any) -> None:
@@ -66,6 +67,7 @@ def verify(**options: Any) -> None:
 @option("--target", required=True, help="The column that the model predicts.")
 @option("--classes", type=words, help="The classes in the order of the outputs, unless the model names them.")
 @shared.explain
+@shared.quality
 @shared.audit
 def classify(**options: Any) -> None:
     """Audit a classifier of faces."""

@@ -17,7 +17,7 @@ from faceaudit.data.readers import READERS, read_dataset
 from faceaudit.errors import UserError
 from faceaudit.models.entry import model_spec
 
-_FURTHER = {"mitigate": "mitigation"}
+_FURTHER = {"mitigate": "mitigation", "quality": "quality"}
 _FOR_A_MODEL = ("color", "mean", "std", "size", "output", "crop", "resize", "device", "detector", "aligned")
 
 
@@ -40,7 +40,7 @@ def classify(options: Options) -> None:
     dataset, study = _with_predictors(options, "classification")
     task, classes = study["classification"], options["classes"]
     task["classes"] = classes_of(task["models"], classes) if task["models"] else classes or _labels(options)
-    task["explain"] = [dataset] * options["explain"]
+    task |= {"explain": [dataset] * options["explain"], **_further(options)}
     _run(study, options)
 
 
@@ -50,7 +50,8 @@ def age(options: Options) -> None:
 
 def _further(options: Options) -> Options:
     """Return the keys of the audits that options add."""
-    return {key: {} for option, key in _FURTHER.items() if options.get(option)}
+    keys: Options = {key: {} for option, key in _FURTHER.items() if options.get(option)}
+    return keys | ({"quality": {"columns": list(options["covariate"])}} if options.get("covariate") else {})
 
 
 def _with_verifiers(options: Options, *operating_point: str) -> tuple[str, Options]:

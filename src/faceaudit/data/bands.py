@@ -60,15 +60,14 @@ def cut_into_bands(
     return frame
 
 
-def as_numbers(
-    faces: pd.DataFrame, name: str, source: str, within: tuple[float, float] = (-np.inf, np.inf)
-) -> np.ndarray:
+def as_numbers(faces: pd.DataFrame, name: str, source: str, within: tuple[float, float] | None = None) -> np.ndarray:
     """Return an attribute as numbers, NaN where it is empty, or refuse one that holds anything else."""
     require_attribute(faces, name, source)
     codes, labels = pd.factorize(faces[name].replace("NA", None))
     numbers = pd.to_numeric(pd.Series(labels, dtype=object).map(_plain), errors="coerce").to_numpy(float)
-    if (wrong := ~(np.isfinite(numbers) & (numbers >= within[0]) & (numbers <= within[1]))).any():
-        limits = f" from {within[0]:g} to {within[1]:g}" * bool(np.isfinite(within).all())
+    low, high = within or (-np.inf, np.inf)
+    if (wrong := ~(np.isfinite(numbers) & (numbers >= low) & (numbers <= high))).any():
+        limits = f" from {low:g} to {high:g}" * bool(within)
         raise UserError(
             f"{source}: column {quoted(name)} holds {quoted(labels[wrong.argmax()])}; it needs plain numbers{limits}, "
             "not bands or units, and an empty cell where there is none"

@@ -56,6 +56,7 @@ METRICS = {
         error="error rate",
         errs="is wrong",
     ),
+    "error": Metric("Errors", "group", "The share of faces that get the wrong class.", error="error rate"),
     "fnir": Metric(
         "Misses",
         "group",
@@ -150,9 +151,10 @@ METRICS = {
     "challenge_fnr_at_equal_ages": Metric(
         "Adults challenged, at equal ages", "further", "That share if all groups' adults had the same mix of ages."
     ),
+    "photo_mean": Metric("Mean", "further", "The mean of one measure of photo quality.", None, "number"),
     "unmatched": Metric(
         "Unmatched",
-        "further",
+        "group",
         "The share of a group's cases that are unlike any of some other group's, and so do not count in an equal mix.",
     ),
     "threshold": Metric(

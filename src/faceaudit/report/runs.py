@@ -25,6 +25,18 @@ def run_names(table: pd.DataFrame, kind: str = "metrics") -> pd.Series:
     return names
 
 
+def labelled(table: pd.DataFrame, labels: pd.Series | None = None) -> pd.DataFrame:
+    """Return a table of metrics without the columns that its audit added, and with the runs' names as its models.
+
+    Each row's label follows the name, or stands in its place if there is only one run.
+    """
+    plain = table[list(declared_columns("metrics"))]
+    names = run_names(plain)
+    if labels is not None:
+        names = names + ": " + labels if names.nunique() > 1 else labels
+    return plain.assign(model=names, seed=None)
+
+
 def records(table: pd.DataFrame) -> list[Row]:
     """Return a table's rows as JSON can hold them, with whole numbers for counts."""
     table = table.astype({name: "Int64" for name in ("seed", "errors", "total") if name in table})

@@ -1,4 +1,4 @@
-"""Align a data set's faces, once for each kind of crop."""
+"""Align a data set's faces, once for each kind of crop, and measure the quality of the photos."""
 
 from __future__ import annotations
 
@@ -60,3 +60,19 @@ class Crops(Step):
                 "%d of %d images are unreadable or show no face; work/failures.csv lists them", failed, len(crops)
             )
         job.write("crops", crops)
+
+
+class PhotoQuality(Step):
+    """Measure the quality of each face's photo, in one model's crops."""
+
+    sources = ("data/images/quality.py",)
+
+    @classmethod
+    def of(cls, plan: Plan, **_: str) -> Self:
+        return cls()
+
+    def run(self, job: Job) -> None:
+        from faceaudit.data.images.quality import pixel_quality
+
+        measures = pixel_quality(job.store()).join(job.read("crops")[["face_size", "pose"]])
+        job.write("quality", measures[job.usable()].reindex(measures.index), kind="photo_quality")

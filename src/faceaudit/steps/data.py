@@ -206,7 +206,7 @@ class Groups(Step):
     edges: dict[str, tuple[float, ...]] | None = None
     target: str | None = None
     classes: tuple[str, ...] = ()
-    numbers: dict[str, tuple[float, float]] | None = None
+    numbers: dict[str, tuple[float, float] | None] | None = None
 
     @classmethod
     def of(cls, plan: Plan, task: str, dataset: str) -> Self:

@@ -22,6 +22,7 @@ from faceaudit.data.images.detect import Detector
 from faceaudit.data.images.framing import Crop, Resize, Size, sides
 from faceaudit.data.images.landmarks import checked_landmarks, supplied_landmarks
 from faceaudit.data.images.pixels import decode
+from faceaudit.data.images.quality import geometry
 from faceaudit.data.images.resizing import resample
 from faceaudit.data.images.workers import in_blocks
 from faceaudit.files import atomic
@@ -35,6 +36,8 @@ class _Outcome(NamedTuple):
     photo: int = -1
     repair: str = ""
     faces: int | None = None
+    face_size: float = np.nan
+    pose: float = np.nan
 
 
 def write_crops(
@@ -64,7 +67,7 @@ def write_crops(
     Returns:
         For each row, `status` (`ok`, `unreadable` or `no_face`) and `reason` (empty if `ok`). Where it is `ok`, also
         `photo`, a number that equal crops share; `repair`, what was mended, if anything; and `faces`, how many the
-        detector saw, if it looked.
+        detector saw, if it looked. A face with landmarks also has their `face_size` and `pose`.
 
     Raises:
         OSError: If the disk is full.
@@ -72,24 +75,26 @@ def write_crops(
     read = encoded_images(faces, root)
     landmarks, supplied, layout = supplied_landmarks(faces[[]] if aligned else faces)
 
-    def cut(row: int) -> tuple[np.ndarray, str, int | None]:
+    def cut(row: int) -> tuple[np.ndarray, str, int | None, np.ndarray | None]:
         image = decode(read(row))
         if aligned:
-            return resample(image, size, resize), "", None
+            return resample(image, size, resize), "", None, None
         if finder and not supplied[row]:
             subject = finder.subject(image)
             repair = "photos turned upright" if subject.turns else ""
-            return align(image, subject.landmarks, crop, size, resize), repair, subject.faces
+            return align(image, subject.landmarks, crop, size, resize), repair, subject.faces, subject.landmarks
         repair = layout and f"landmarks read as {layout}"
-        return align(image, checked_landmarks(landmarks[row], image), crop, size, resize), repair, None
+        return align(image, checked_landmarks(landmarks[row], image), crop, size, resize), repair, None, landmarks[row]
 
     def cut_block(write: _Writer, rows: range) -> list[_Outcome]:
         block, outcomes = np.zeros((len(rows), *sides(size), 3), np.uint8), []
         for pixels, row in zip(block, rows, strict=True):
             try:
-                pixels[:], repair, count = cut(row)
+                pixels[:], repair, count, points = cut(row)
                 digest = int.from_bytes(hashlib.sha256(pixels.data).digest()[:7])
-                outcomes.append(_Outcome("ok", "", digest, repair, count))
+                outcomes.append(
+                    _Outcome("ok", "", digest, repair, count, *(() if points is None else geometry(points)))
+                )
             except OSError as error:
                 outcomes.append(_Outcome("unreadable", error.strerror or str(error)))
             except NoFace as error:

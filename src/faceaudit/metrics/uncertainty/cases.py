@@ -1,8 +1,7 @@
 """Measure any value of some pairs or faces for every group, as it is or at an equal mix of some covariate."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -39,14 +38,15 @@ class Subset:
     cases: Cases
     rows: np.ndarray
     name: str
+    _arranged: dict[str, dict[str, tuple[np.ndarray, Sample | None]]] = field(default_factory=dict)
 
-    @cached_property
-    def _samples(self) -> dict[tuple[str, str], tuple[np.ndarray, Sample | None]]:
-        return {
-            (way.by, group): (rows, Sample(self.cases.people, rows, group) if len(rows) else None)
-            for way in self.cases.ways
-            for group, rows in way.members(self.rows).items()
-        }
+    def _samples(self, way: Grouping) -> dict[str, tuple[np.ndarray, Sample | None]]:
+        if way.by not in self._arranged:
+            self._arranged[way.by] = {
+                group: (rows, Sample(self.cases.people, rows, group) if len(rows) else None)
+                for group, rows in way.members(self.rows).items()
+            }
+        return self._arranged[way.by]
 
     def measure(
         self,
@@ -65,9 +65,9 @@ class Subset:
             signed: Whether they may be negative.
         """
         found = {}
-        for (way, group), (rows, sample) in self._samples.items():
-            if way in by or not by:
-                key = Key(way, group, metric, point)
+        for way in self.cases.ways:
+            for group, (rows, sample) in self._samples(way).items() if way.by in by or not by else ():
+                key = Key(way.by, group, metric, point)
                 if sample is None:
                     found[key] = Finding.empty(self.name)
                 elif values.dtype == bool:
@@ -76,10 +76,14 @@ class Subset:
                     found[key] = _finding(sample.mean(values[rows]), len(rows), share=share, signed=signed)
         return self._with_caveat(found)
 
+    def narrowed(self, chosen: np.ndarray) -> "Subset":
+        """Return those of its rows that a mask chooses."""
+        return Subset(self.cases, self.rows[chosen[self.rows]], self.name)
+
     def strata(self, covariate: np.ndarray) -> np.ndarray:
         """Return each row's stratum, or -1 for NaN. Strata are equally full, and as many as the people allow."""
         values, groups = covariate[self.rows], max(len(way.names) for way in self.cases.ways) or 1
-        whole = self._samples[ALL, ALL][1]
+        whole = self._samples(self.cases.ways[0])[ALL][1]
         if whole is None or np.isnan(values).all():
             return np.full(len(covariate), -1)
         count = int(np.clip(whole.design.people // (_PEOPLE_PER_CELL * groups), *_STRATA))
@@ -105,7 +109,7 @@ class Subset:
         return self._with_caveat(found)
 
     def _matched(self, way: Grouping, values: np.ndarray, strata: np.ndarray) -> Iterator[tuple[str, Finding, Finding]]:
-        members = {group: self._samples[way.by, group][0] for group in way.names}
+        members = {group: self._samples(way)[group][0] for group in way.names}
         counts = np.array([np.bincount(strata[rows] + 1, minlength=strata.max() + 2)[1:] for rows in members.values()])
         taking_part = [group for group in np.argsort(-counts.sum(axis=1), stable=True) if counts[group].any()]
         while len(taking_part) > 2 and counts[:, counts[taking_part].all(axis=0)].sum() < _LEAST_MATCHED * counts.sum():
@@ -114,12 +118,12 @@ class Subset:
         mix = shares.all(axis=0) / (1 / shares.clip(1e-30)).sum(axis=0).clip(1e-30) * (len(taking_part) > 1)
         for number, (group, rows) in enumerate(members.items()):
             weights = np.append(mix / counts[number].clip(1), 0)[strata[rows]] * (number in taking_part)
-            matched, whole = weights > 0, self._samples[way.by, group][1]
+            matched, whole = weights > 0, self._samples(way)[group][1]
             unmatched = Finding.from_errors(whole, ~matched) if whole else Finding.empty(self.name)
             if not matched.any():
                 yield group, Finding(note=f"Too few of its {self.name} are like the other groups'."), unmatched
                 continue
-            sample = Sample(self.cases.people, rows[matched], group)
+            sample = whole if whole and matched.all() else Sample(self.cases.people, rows[matched], group)
             mean = _weighted_mean(sample, values[rows[matched]], weights[matched] / weights[matched].mean())
             yield group, _finding(mean, sample.size, share=values.dtype == bool), unmatched
 

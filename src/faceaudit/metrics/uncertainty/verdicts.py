@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from faceaudit.metrics.catalogue import with_failures
-from faceaudit.metrics.findings import Findings, Key, Verdict
+from faceaudit.metrics.findings import Finding, Findings, Key, Verdict
 from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.uncertainty.rates import Estimate, Z, correlations, lowest_ratio
 from faceaudit.metrics.uncertainty.resampling import pooled_mean
@@ -57,6 +57,17 @@ def with_its_failures(key: Key, findings: Findings) -> Key:
     """Return the key of the finding that counts another's failures as errors: its own, if there is no such other."""
     counted = key._replace(metric=with_failures(key.metric))
     return counted if counted in findings else key
+
+
+def ratio_to(one: Finding, other: Finding, reference: str) -> Verdict:
+    """Return one group's rate over that of a reference that was chosen beforehand, with its 95% interval."""
+    if not (one.rate and other.rate):
+        return Verdict(reference=reference)
+    return (
+        _Comparison({"": one.rate, reference: other.rate}, 1, 1)
+        .verdicts("")[""][0]
+        ._replace(name=None, data_needed=nan)
+    )
 
 
 class _Comparison:

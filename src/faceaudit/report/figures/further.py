@@ -2,22 +2,20 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from faceaudit.audits.mitigation import by_method
 from faceaudit.metrics.catalogue import METRICS
 from faceaudit.metrics.further.age import AT_EQUAL_AGES
 from faceaudit.report.figures import style
 from faceaudit.report.figures.groups import values
-from faceaudit.report.runs import run_names
+from faceaudit.report.runs import labelled
 
 
-def mitigation(mitigation: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
+def mitigation(mitigation: pd.DataFrame, groups: pd.DataFrame, by: str, names: dict[str, str]) -> Figure:
     """Return both errors of each group, in a block for each method."""
-    return values(groups, by, rates=by_method(mitigation, by))
+    return values(groups, by, rates=labelled(mitigation, mitigation["method"].map(names)))
 
 
 def age(age: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
@@ -34,7 +32,7 @@ def age(age: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
 
 def age_bands(age_bands: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
     """Return each model's MAE and mean error over the bands of true age."""
-    rows = _by_run(age_bands, by, "ages")
+    rows = _by_run(age_bands, by)
     bands, looks = list(rows["ages"].unique()), style.group_looks(groups, by, rows["group"])
     parts = [(model, metric) for model in rows["model"].unique() for metric in ("mae", "mean_error")]
     titles = [f"{METRICS[metric].label}: {model}" for model, metric in parts]
@@ -42,7 +40,7 @@ def age_bands(age_bands: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
     for panel, (model, metric) in zip(axes, parts, strict=True):
         own = rows[(rows["model"] == model) & (rows["metric"] == metric)]
         shifts = own["group"].map(dict(zip(looks, (np.arange(len(looks)) + 0.5) / len(looks) * 0.4 - 0.2, strict=True)))
-        _lines(panel, own.assign(x=own["ages"].map(bands.index) + shifts), looks)
+        style.lines(panel, own.assign(x=own["ages"].map(bands.index) + shifts), looks)
         reach = 2.5 * own["value"].abs().max()  # A band of two people must not set the scale.
         panel.set_ylim(np.clip(panel.get_ylim(), -reach, reach).tolist())
         panel.axhline(0, color=style.GREY, lw=0.8)
@@ -54,13 +52,13 @@ def age_bands(age_bands: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
 
 def gallery_sizes(gallery_sizes: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
     """Return each model's false hits over the gallery's size."""
-    rows = _by_run(gallery_sizes, by, "gallery").query("value > 0")
+    rows = _by_run(gallery_sizes, by).query("value > 0")
     if not len(rows):
         return style.note("No search gave a false hit.")
     looks, models = style.group_looks(groups, by, rows["group"]), list(rows["model"].unique())
     figure, axes = style.panels(models, columns=2, height=3, width=min(4 + 2.5 * len(models), style.WIDTH), sharey=True)
     for panel, model in zip(axes, models, strict=True):
-        _lines(panel, rows[rows["model"] == model].assign(x=lambda own: own["gallery"]), looks)
+        style.lines(panel, rows[rows["model"] == model].assign(x=lambda own: own["gallery"]), looks)
         panel.set(xscale="log", yscale="log", ylim=(rows["value"].min() / 3, min(3 * rows["value"].max(), 1)))
         panel.set_xticks(sizes := rows["gallery"].unique(), [f"{size:,}" for size in sizes])
         panel.xaxis.set_minor_formatter(NullFormatter())
@@ -89,12 +87,6 @@ def false_hits(false_hits: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figur
     return figure
 
 
-def _by_run(table: pd.DataFrame, by: str, added: str) -> pd.DataFrame:
+def _by_run(table: pd.DataFrame, by: str) -> pd.DataFrame:
     rows = table[(table["by"] == by) & (table["group"] != "all")].dropna(subset="value")
-    return rows.assign(model=run_names(rows.drop(columns=added)))
-
-
-def _lines(panel: Axes, rows: pd.DataFrame, looks: dict[str, style.Look]) -> None:
-    for group, own in rows.groupby("group", sort=False):
-        panel.vlines(own["x"], own["low"], own["high"], color=looks[str(group)].color, lw=1)
-        panel.plot(own["x"], own["value"], **vars(looks[str(group)]), lw=1)
+    return rows.assign(model=labelled(rows)["model"])

@@ -154,6 +154,13 @@ def dot_rows(panel: Axes, table: pd.DataFrame, looks: Mapping[str, Look], *, tol
         in_percent(panel.xaxis)
 
 
+def lines(panel: Axes, rows: pd.DataFrame, looks: Mapping[str, Look]) -> None:
+    """Draw each group's values over `x` in `panel`, with their intervals."""
+    for group, own in rows.groupby("group", sort=False):
+        panel.vlines(own["x"], own["low"], own["high"], color=looks[str(group)].color, lw=1)
+        panel.plot(own["x"], own["value"], **vars(looks[str(group)]), lw=1)
+
+
 def _best_and_limit(rows: pd.DataFrame, tolerance: float) -> list[float]:
     """Return the value of the best group that others are judged against, and the worst that the tolerance allows."""
     values = rows.loc[rows["group"].isin(rows["reference_group"]), "value"].dropna()
