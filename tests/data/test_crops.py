@@ -114,7 +114,7 @@ def test_failures_keep_their_rows_and_give_a_reason(folder, real_data):
 def test_no_faces_give_an_empty_store(tmp_path):
     crops, outcome = crops_of({"path": []}, tmp_path, tmp_path / "crops.npy")
     assert crops.shape == (0, 112, 112, 3)
-    assert outcome.shape == (0, 5)
+    assert outcome.shape == (0, 7)
 
 
 def test_memory_does_not_hold_the_store(tmp_path):

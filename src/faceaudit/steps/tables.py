@@ -26,7 +26,7 @@ def publish(job: Job, name: str, table: pd.DataFrame, kind: str, title: str | No
     from faceaudit import storage
     from faceaudit.report.export import as_csv, as_latex
 
-    folder, provenance = job.output(name).parents[1], job.provenance
+    folder, provenance = job.output(name).parent.parent, job.provenance
     if folder.is_absolute() or ".." in folder.parts:  # Its path may lead through somebody's home.
         provenance["inputs"] = {
             file.removeprefix(f"{folder}/"): digest for file, digest in provenance["inputs"].items()
