@@ -102,7 +102,10 @@ class QualityAudit(Audit):
             "95% intervals. Brightness and exposure go with skin tone, so they cannot explain a gap away."
         )
         yield Figure("quality", "report.figures.quality:gaps", "Errors at equal photo quality", caption, ("quality",))
-        caption = "Each group's mean of each measure, with its 95% interval. The tick is the groups pooled."
+        caption = (
+            "Each group's mean of each measure, with its 95% interval; the tick is the groups pooled. Exposure is the "
+            "share of pixels that are too dark or too bright, and pose how far the head is turned."
+        )
         yield Figure("quality_means", "report.figures.quality:means", "Photo quality", caption, ("quality_means",))
         caption = (
             "The faces are cut into quarters by each measure, from its lowest values to its highest. Each point is the "

@@ -150,7 +150,8 @@ def _worst_off(run: Run, rates: Sequence[Row], tolerance: float) -> Iterator[Sen
     for place, row in enumerate(exceeding):
         first = all((row["by"], row["group"]) != (worse["by"], worse["group"]) for worse in exceeding[:place])
         text = f"For {_against_reference(run, row)}."
-        yield Sentence(text, EXCEEDS, "groups", [row], first, weight(row), _ADVICE[EXCEEDS])
+        advice = _ADVICE[EXCEEDS] + " --mitigate shows what other thresholds would do." * (row["metric"] == "fmr")
+        yield Sentence(text, EXCEEDS, "groups", [row], first, weight(row), advice)
     if exceeding or not rates:
         return
     higher = [row for row in rates if (row["ratio"] > 1 if row["ratio"] is not None else _errs_alone(run, row))]

@@ -15,9 +15,9 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def announce(file: Path) -> dict[str, Any]:
-    """Print the findings in a summary's file, and return the summary."""
+    """Print the findings in a summary's file to standard error, and return the summary."""
     summary = json.loads(file.read_bytes())
-    click.echo(as_text(summary, wrap=sys.stdout.isatty()))
+    click.echo(as_text(summary, wrap=sys.stderr.isatty()), err=True)
     return summary
 
 

@@ -126,7 +126,7 @@ class Quality:
     def _difficulty(self, kind: Errors, columns: Sequence[str]) -> np.ndarray:
         """Return what some covariates predict of each case's margin, so that matching needs one number for them all.
 
-        This prognostic score (Hansen, 2008) is fitted within the groups, which thus do not leak into it.
+        It is fitted within the groups, which thus do not leak into it.
         """
         rows, ranks = kind.subset.rows, self._ranks[list(columns)].to_numpy()
         some = rows[:: len(rows) // _MOST_FITTED + 1]

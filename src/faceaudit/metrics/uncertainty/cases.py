@@ -95,7 +95,7 @@ class Subset:
     ) -> Findings:
         """Return each group's mean if all groups had the same mix of `strata`, and its `unmatched` share of cases.
 
-        The common mix is proportional to the harmonic mean of the groups' own (Li and Li, 2019), so a stratum that
+        The common mix is proportional to the harmonic mean of the groups' own, so a stratum that
         some group lacks counts for none. Small groups are left out while they would leave most cases unmatched.
 
         Args:
