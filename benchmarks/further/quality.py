@@ -7,6 +7,7 @@ import pandas as pd
 
 from benchmarks.calibration import simulate
 from faceaudit.metrics import Statistics
+from faceaudit.metrics.findings import Finding
 from faceaudit.metrics.further.quality import Quality
 
 PLANTED = {"all blur": (0.8, 0.0), "no blur": (0.0, 0.8), "no gap": (0.0, 0.0)}
@@ -36,7 +37,7 @@ def study(people: int, planted: str, seed: int) -> dict:
         *photographed(seed, people, *PLANTED[planted]), ["group"], Statistics(threshold=0, resamples=100, seed=seed)
     )
     _, found, fates = next(each for each in quality.gaps() if each[0] == "sharpness")
-    rate = found[key := ("group", "g0", "fnmr", "threshold 0")]
+    rate = found.get(key := ("group", "g0", "fnmr", "threshold 0"), Finding())
     return vars(rate) | {
         "ratio_low": rate.verdict.low,
         "ratio_high": rate.verdict.high,

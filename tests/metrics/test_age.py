@@ -1,6 +1,7 @@
 """Age estimation, against plain NumPy and planted truths."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks.further.age import estimates
@@ -57,7 +58,19 @@ def test_groups_of_no_common_age_get_no_verdict_unless_they_are_age_bands():
     faces = estimates(5, 1000)
     faces = faces[~faces["true_age"].between(25, 45)].assign(old=lambda rows: rows["true_age"] > 40)
     assert set(measured(faces, "old")[0].xs("mae", level="metric")["verdict"].dropna()) == {"too little data"}
-    assert measured(faces, "old", by_age=["old"])[0].loc[("True", "mae"), "verdict"] == "exceeds"
+    bands = measured(faces.assign(old=np.where(faces["old"], "46+", "0-24")), "old")[0]
+    assert bands["verdict"].dropna().to_dict() == {("0-24", "mae"): "within", ("46+", "mae"): "exceeds"}
+
+
+def test_a_young_third_group_hides_no_gap_among_the_old():
+    random, group = np.random.default_rng(0), np.array(["X", "Y", "Z"])[np.arange(3000) % 3]
+    age = random.integers(25, np.where(group == "Z", 40, 80))
+    estimate = age + random.normal(0, np.where((group == "Y") & (age >= 40), 12, 4))
+    rows = measured(pd.DataFrame({"group": group, "true_age": age, "estimate": estimate}))[0]
+    assert rows.loc[("Y", "mae"), ["verdict", "reference_group"]].tolist() == ["exceeds", "X"]
+    rows = measured(pd.DataFrame({"group": group, "true_age": age, "estimate": estimate})[group != "X"])[0]
+    assert rows.loc[("Y", "mae"), "verdict"] == "too little data"
+    assert rows.loc[("Y", "unmatched"), "value"] == pytest.approx(40 / 55, abs=0.03)
 
 
 def test_failures_get_a_verdict_of_their_own():
@@ -73,6 +86,11 @@ def test_outputs_that_are_no_ages_get_no_verdict(broken):
     faces = estimates(7, 300)
     rows, fault = measured(faces.assign(estimate=broken(faces["estimate"].to_numpy())))
     assert fault and rows["verdict"].isna().all()
+
+
+def test_codes_of_bands_are_no_true_ages():
+    faces = estimates(7, 300)
+    assert "not codes of bands" in measured(faces.assign(true_age=faces["true_age"] // 10))[1].cure
 
 
 def test_a_year_of_birth_is_refused():

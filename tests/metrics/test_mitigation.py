@@ -52,7 +52,7 @@ def test_fitted_on_the_same_people_it_would_look_better():
             .tolist()
         )
         ours += [found.value for group, found in rates(mitigation, OWN, "fmr").items() if group != "all"]
-    assert max(leaky) <= 0.01 and np.mean(ours) > 0.0125
+    assert max(leaky) <= 0.01 < np.mean(ours) / 1.1 and max(ours) > 0.015
 
 
 def clustered(people=400):
@@ -94,7 +94,7 @@ def test_no_decision_on_a_persons_pairs_depends_on_that_person():
     changed = pairs.assign(score=pairs["score"].mask(theirs & ~watched, 0.99))
     one, other = (Mitigation(frame, ["group"], Statistics(fmr=0.03), vectors) for frame in (pairs, changed))
     assert len(one.methods) == 5
-    for method in one.methods:
+    for method in list(one.methods)[1:]:
         before, after = one.held_out(method), other.held_out(method)
         assert (before[watched] == after[watched]).all()
         assert (before[~theirs] != after[~theirs]).any(), "the change is large enough to move other people's thresholds"

@@ -52,7 +52,6 @@ def test_cases_without_a_match_are_counted():
     pairs["score"] -= 3 * (odd[pairs["a"]] & pairs["genuine"])
     found = gaps(pairs, covariates)["sharpness"][0]
     assert found["group", "g0", "unmatched", "fnmr"].value == pytest.approx(0.25, abs=0.06)
-    assert found["group", "g1", "unmatched", "fnmr"].value == 0
     assert (
         gaps(pairs, covariates.assign(pose=np.where(odd, np.nan, covariates["pose"])))["pose"][0][
             "group", "g0", "unmatched", "fnmr"

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.populations import scored_pairs
 from faceaudit.cli import main
 from faceaudit.data.readers import read_dataset
 from faceaudit.data.saved import embedding_outcomes, predicted_classes, read_embeddings
@@ -125,6 +126,17 @@ def test_predictions_in_columns_are_compared_and_gated(folder):
     assert "tasks differ" in gate(folder / "classes", "--baseline", folder / "old")[1]
 
 
+def test_a_model_that_leaves_out_its_hardest_pairs_is_not_compared(folder, tmp_path):
+    pairs = scored_pairs(0, [0.01] * 2, [0.1] * 2, 30, 4)
+    pd.concat([pairs.assign(model="a"), pairs[~pairs["genuine"] | (pairs["score"] > 0)].assign(model="b")]).to_csv(
+        tmp_path / "s.csv", index=False
+    )
+    output = run(tmp_path, "faceaudit", "scores", "s.csv", "--by", "group", "--out", "out", path=folder / "hidden")
+    assert "scores for different pairs" in output
+    assert set(table(tmp_path / "out", "comparison")["verdict"].dropna()) == {"not comparable"}
+    assert table(tmp_path / "out", "resamples")["cases"].nunique() == 2, "nor would the gate compare them"
+
+
 def test_a_broken_set_up_fails_and_other_cases_are_refused(folder):
     FACES[4:].to_csv(folder / "fewer.csv", index=False)
     np.save(folder / "unordered.npy", np.random.default_rng(0).permutation(embeddings(1, 0.8)[4:]))
@@ -155,7 +167,7 @@ def test_embeddings_keep_to_the_rows_of_the_file(tmp_path):
     faces = read_dataset("table", tmp_path / "faces.csv", numbered=True, in_place_of_images=["identity"]).faces
     np.save(file := tmp_path / "e.npy", np.arange(6).reshape(3, 1, 2))
     assert read_embeddings(file, faces)[:, 0].tolist() == [[0, 1], [4, 5]]
-    for wrong, cause in ((np.ones((2, 4)), "has 2 rows, and the face table 3"), (np.ones(3), "shaped")):
+    for wrong, cause in ((np.ones((2, 4)), "has 2 rows, and there are 3"), (np.ones(3), "shaped")):
         np.save(file, wrong)
         with pytest.raises(UserError, match=cause):
             read_embeddings(file, faces)

@@ -57,13 +57,12 @@ class AgeAudit(Audit):
         from faceaudit.metrics.uncertainty.comparisons import judged_tables
 
         frames = {run.key: results.estimates(run, self.target) for run in results.runs}
-        by_age = [by for by in results.by if self.target in by.split("+")]
         findings, faults, bands = {}, {}, []
         for run in results.runs:
             errors = AgeErrors(
                 frames[run.key], results.by, results.statistics, Challenge(self.youngest, self.legal, self.challenge)
             )
-            findings[run.key], faults[run.key] = errors.measure(by_age, results.fault(run))
+            findings[run.key], faults[run.key] = errors.measure(self.target, results.fault(run))
             bands += [metrics_table({run.key: found}).assign(ages=ages) for ages, found in errors.by_band().items()]
         # Models meet on the same faces, so they are compared as they are.
         plain = {
@@ -79,10 +78,17 @@ class AgeAudit(Audit):
 
     def figures(self, subject: Subject) -> Iterator[Figure]:
         caption = (
-            "Each point is one group's value, and its bar the 95% interval. These are at equal ages, as the verdicts "
-            "are, unless the groups are age bands."
+            "Each point is a group's error over that of its reference group at the same ages, and its bar the 95% "
+            "interval. The dotted line is the tolerance. Age bands are compared as they are."
         )
-        yield Figure("age", "report.figures.further:age", "Age errors", caption, ("age",))
+        yield Figure(
+            "age",
+            "report.figures.further:age",
+            "Age errors",
+            caption,
+            ("age",),
+            {"tolerance": subject.statistics.tolerance},
+        )
         caption = (
             "The errors within each band of true ages, with 95% intervals. Above zero, the mean error says too old. "
             "Estimates usually shrink towards the middle, so compare the groups within a band."
@@ -93,6 +99,8 @@ class AgeAudit(Audit):
         import pandas as pd
 
         from faceaudit.metrics.further.age import AT_EQUAL_AGES
+        from faceaudit.report.runs import records
+        from faceaudit.report.wording import Sentence, percent
 
         table = tables["age"]
         equal = table[table["metric"].str.endswith(AT_EQUAL_AGES)]
@@ -105,6 +113,13 @@ class AgeAudit(Audit):
         )
         yield from (one for one in super().findings({**tables, "age": judged}, statistics) if one.topic != "comparison")
         yield from (one for one in super().findings({**tables, "age": plain}, statistics) if one.topic == "comparison")
+        for row in records(table.query("metric == 'unmatched' and value > 0.25").drop_duplicates(["by", "group"])):
+            text = f"For {row['group']} (by {row['by']}), {percent(row['value'])} of the faces are of ages at which no"
+            yield Sentence(
+                f"{text} large group can be compared with them. Its verdicts say nothing of those.",
+                rows=[row],
+                lead=True,
+            )
 
     def report_tables(self, tables: Tables, by: Sequence[str]) -> Iterator[Table]:
         from faceaudit.report.sections import group_table
@@ -117,8 +132,8 @@ class AgeAudit(Audit):
     def method(self, tables: Tables) -> Mapping[str, str]:
         return {
             "Equal ages": "Estimates shrink towards the middle, so groups of different ages would differ under any "
-            "model. For the verdicts, each group's faces are weighted to one mix of true ages, which leaves out the "
-            "ages that some group lacks.",
+            "model. For the verdicts, each two groups are weighted to one mix of true ages, which leaves out the "
+            "ages that either lacks.",
             "Age check": f"Whoever is estimated at under {self.challenge:g} is asked for proof of age. Minors are "
             f"those from {self.youngest:g} to under {self.legal:g}.",
         }

@@ -98,10 +98,18 @@ class QualityAudit(Audit):
 
     def figures(self, subject: Subject) -> Iterator[Figure]:
         caption = (
-            "Each group's errors as they are, and if all groups had the same mix of one measure of quality. Bars are "
-            "95% intervals. Brightness and exposure go with skin tone, so they cannot explain a gap away."
+            "Each group's errors over its reference group's, as they are and at the same mix of a measure of quality. "
+            "Bars are 95% intervals, and the dotted line is the tolerance. "
+            "Brightness and exposure go with skin tone, so they cannot explain a gap away."
         )
-        yield Figure("quality", "report.figures.quality:gaps", "Errors at equal photo quality", caption, ("quality",))
+        yield Figure(
+            "quality",
+            "report.figures.quality:gaps",
+            "Errors at equal photo quality",
+            caption,
+            ("quality",),
+            {"tolerance": subject.statistics.tolerance},
+        )
         caption = (
             "Each group's mean of each measure, with its 95% interval; the tick is the groups pooled. Exposure is the "
             "share of pixels that are too dark or too bright, and pose how far the head is turned."
@@ -134,7 +142,11 @@ class QualityAudit(Audit):
             covariates = [each for each in dict.fromkeys(row["covariate"] for row in rows) if each != RAW]
             gaps = list(dict.fromkeys(key[1:] for key, row in found.items() if row["gap"]))
             if not gaps:
-                reason = "no gap stands out from chance" if covariates else "no measure of quality varies"
+                reason = (
+                    "no gap stands out from chance"
+                    if len(tables["quality_quarters"])
+                    else "no measure of quality varies"
+                )
                 yield Sentence(f"Under {name}, {reason}, so the photos have nothing to account for.")
             capture = [each for each in covariates if each not in (*LIGHTING, TOGETHER)]
             main = TOGETHER if TOGETHER in covariates else next(iter(capture), None)
@@ -173,8 +185,8 @@ class QualityAudit(Audit):
             "Photo quality": "Sharpness, brightness and exposure (the share of pixels that are too dark or too bright) "
             "are measured in the middle of the crop. Face size is the distance between the eyes, and pose the nose's "
             "offset from them; finished crops have neither. Cases are put into strata by the score that their photos "
-            "predict, and each group is weighted to one mix of those. Failed images have no quality, and are left out. "
-            "This shows what a gap goes with, not what causes it: the verdicts stay on the gap as it is."
+            "predict, and a group and its reference get one mix of those. Failed images have no quality, and are "
+            "left out. This shows what a gap goes with, not what causes it: the verdicts stay on the gap as it is."
         }
 
 
@@ -195,4 +207,4 @@ def _at_equal(found: Mapping[Any, dict[str, Any]], covariate: str, gap: tuple[st
     if row["ratio"] is not None or row["ratio_low"]:
         text += f": {times(row['ratio'], row['ratio_low'], row['ratio_high'], 'as high')}"
     unmatched = found[covariate, by, group, "unmatched", metric]["value"]
-    return text + f", without the {percent(unmatched)} of its cases that have no match" * bool(unmatched)
+    return text + f", without the {percent(unmatched)} of its cases that have no match" * (unmatched >= 0.005)

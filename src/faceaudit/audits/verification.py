@@ -23,6 +23,7 @@ class VerificationAudit(Audit):
     def measure(self, results: Results) -> Tables:
         from faceaudit.metrics.tallies.distributions import distributions_table
         from faceaudit.metrics.tallies.headcounts import headcounts_table
+        from faceaudit.metrics.uncertainty.comparisons import NOT_COMPARABLE
         from faceaudit.metrics.verification import audit_verification
 
         pairs = {run.key: results.pairs(run) for run in results.runs}
@@ -34,6 +35,9 @@ class VerificationAudit(Audit):
             faults={run.key: results.fault(run) for run in results.runs},
             thresholds={run.key: run.threshold for run in results.runs},
         )
+        cases, changes = {run.key: results.cases(run) for run in results.runs if len(pairs) > 1}, tables["comparison"]
+        unlike = changes["model"].map(cases) != changes["reference"].map(cases)
+        changes.loc[unlike & changes["verdict"].notna(), "verdict"] = NOT_COMPARABLE
         tables |= {"distributions": distributions_table(pairs, results.by), "headcounts": headcounts_table(pairs)}
         return tables | {"notes": results.notes.table()}
 

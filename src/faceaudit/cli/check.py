@@ -81,14 +81,22 @@ def check_model(options: Options) -> None:
     others = [trials.run(ranked[0].scaling, other) for other in crops if other != framing]
     _show(ranked, others, trials.framing, classes, judge)
     best = ranked[0]
+    cut = (trial.framing.crop for trial in (best, *sorted(others, key=lambda one: -one.result.quality)))
+    crop = next(filter(None, cut), spec.preprocessing.crop)
     remarks = _doubts(best, [*ranked[1:], *others])
-    remarks += _about_the_data(best.framing, trials.framing, spec.preprocessing.crop) if options["save"] else []
+    remarks += _about_the_data(best.framing, trials.framing, crop) if options["save"] else []
     for line in remarks:
         click.echo(line)
 
     if file := options["save"]:
         found = f"On {len(judge.rows)} faces its {judge.measure} is {best.result.error:.1%}."
-        _save(file, entry | given(options, "threshold") | _keys(best, spec.preprocessing, classes), [found, *remarks])
+        _save(
+            file,
+            entry
+            | given(options, "threshold")
+            | _keys(best, spec.preprocessing.model_copy(update={"crop": crop}), classes),
+            [found, *remarks],
+        )
         click.echo(f"Saved {file}. {found}")
 
 
@@ -177,7 +185,7 @@ def _keys(best: Trial, preprocessing: Preprocessing, classes: list[str]) -> Opti
         "mean": list(best.scaling.mean),
         "std": list(best.scaling.std),
         **{key: size if isinstance(size, int) else size_text(size) for key, size in sizes.items()},
-        "crop": best.framing.crop or preprocessing.crop,
+        "crop": preprocessing.crop,
         "resize": preprocessing.resize,
     } | ({"classes": [classes[number] for number in best.result.order]} if best.result.order else {})
 

@@ -14,11 +14,9 @@ def digest_of_faces(faces: pd.DataFrame, pairs: pd.DataFrame | None) -> str:
 
 def digest_of_pairs(pairs: pd.DataFrame, attributes: Sequence[str]) -> str:
     """Return a digest of who is compared with whom in a pairs frame, or without identities of its groups' sizes."""
-    named = "identity_a" in pairs
-    names = [*sorted(attributes), *["identity"] * named]
+    names = [*sorted(attributes), *["identity"] * ("identity_a" in pairs)]
     a, b = (_hashes(pairs, [name if name in pairs else f"{name}_{side}" for name in names]) for side in "ab")
-    hashes = _paired(a, b, pairs)
-    return _digest(pd.unique(hashes) if named else hashes)  # Which rows count as repeats depends on their scores.
+    return _digest(_paired(a, b, pairs))
 
 
 def _hashes(frame: pd.DataFrame, columns: list[str]) -> np.ndarray:

@@ -34,8 +34,8 @@ def read_embeddings(file: Path, faces: pd.DataFrame) -> np.ndarray:
         raise UserError(f"{file} holds {array.dtype} of shape {array.shape}; it needs numbers, shaped ({rows}, width)")
     if len(array) != rows:
         raise UserError(
-            f"{file} has {len(array):,} rows, and the face table {rows:,}; give one for each row of the table, in its "
-            "order, and fill that of a failed face with NaN"
+            f"{file} has {len(array):,} rows, and there are {rows:,} faces; give one for each row of the table, in its "
+            "order and with those of a gallery last, and fill that of a failed face with NaN"
         )
     return np.asarray(array[faces["_row"].to_numpy()], np.float32).reshape(len(faces), -1, array.shape[-1])
 

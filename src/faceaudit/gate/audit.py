@@ -40,7 +40,7 @@ class Finished:
         names = [name for name in gated if (self.folder / f"tables/{name}.parquet").exists()]
         rows = pd.concat([self.table(name).assign(table=name) for name in names or ["metrics"]], ignore_index=True)
         if self.mitigation:
-            replaced = (rows["table"] == "metrics") & rows["metric"].str.contains("fmr|fnmr")
+            replaced = (rows["table"] == "metrics") & rows["operating_point"].notna() & (rows["metric"] != "tar")
             rows = pd.concat([rows[~replaced], self._mitigated().assign(table="metrics")], ignore_index=True)
         plain = rows["metric"].map({with_failures(name): name for name in METRICS if with_failures(name) != name})
         counted = rows[plain.notna()].assign(metric=plain.dropna())
@@ -68,6 +68,7 @@ class Finished:
         whom = "overall" if row.by == "all" else f"by {code(row.by)}"
         if row.group != "all":
             whom = f"for {code(row.group)} ({whom})"
+        whom += f" at {row.operating_point}" if getattr(row, "metric", None) == "tar" else ""
         added = {name: getattr(row, name, None) for name in _added(self.metrics) if name != "table"}
         return (
             whom

@@ -72,7 +72,9 @@ def decide(
     exceeding = judged[judged["verdict"] == EXCEEDS].sort_values("ratio_low", ascending=False, kind="stable")
     failures = {
         "the set-up": [_broken(audit, row) for row in audit.table("setup").itertuples()],
-        "the gaps between groups": [_exceeds(audit, row) for row in exceeding.itertuples()],
+        "the gaps between groups" + f" under {code(mitigation)}" * bool(mitigation): [
+            _exceeds(audit, row) for row in exceeding.itertuples()
+        ],
     }
     doubts = [f"The audit left out {code(what)}." for what in audit.table("inputs").dropna(subset="missing")["input"]]
     if limits:

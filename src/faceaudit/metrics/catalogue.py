@@ -143,19 +143,26 @@ METRICS = {
         "years",
     ),
     "mae_at_equal_ages": Metric(
-        "MAE at equal ages", "further", "The MAE if all groups had the same mix of true ages.", unit="years"
+        "MAE at equal ages",
+        "further",
+        "The MAE if a group and its reference had the same mix of true ages.",
+        unit="years",
     ),
     "challenge_fpr_at_equal_ages": Metric(
-        "Minors who pass, at equal ages", "further", "That share if all groups' minors had the same mix of ages."
+        "Minors who pass, at equal ages",
+        "further",
+        "That share if the minors of a group and its reference had the same ages.",
     ),
     "challenge_fnr_at_equal_ages": Metric(
-        "Adults challenged, at equal ages", "further", "That share if all groups' adults had the same mix of ages."
+        "Adults challenged, at equal ages",
+        "further",
+        "That share if the adults of a group and its reference had the same ages.",
     ),
     "photo_mean": Metric("Mean", "further", "The mean of one measure of photo quality.", None, "number"),
     "unmatched": Metric(
         "Unmatched",
         "group",
-        "The share of a group's cases that are unlike any of some other group's, and so do not count in an equal mix.",
+        "The share of a group's cases that have no match among those that it is compared with.",
     ),
     "threshold": Metric(
         "Threshold", "across", "The score at which two faces begin to count as one person.", None, "number"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from faceaudit.metrics.catalogue import METRICS
-from faceaudit.metrics.uncertainty.comparisons import BETTER, UNDECIDED, WORSE, is_one_fmr
+from faceaudit.metrics.uncertainty.comparisons import BETTER, NOT_COMPARABLE, UNDECIDED, WORSE, is_one_fmr
 from faceaudit.metrics.uncertainty.verdicts import EXCEEDS
 from faceaudit.report.findings import rates_for_groups
 from faceaudit.report.runs import Row, Run, error_of, records
@@ -41,6 +41,11 @@ class _Comparison:
     rows: list[Row]
 
     def sentences(self) -> Iterator[Sentence]:
+        if self.rows[0]["verdict"] == NOT_COMPARABLE:
+            text = f"Replace {self.old.name} by {self.new.name}? They have scores for different pairs."
+            advice = "Give every model a row for every pair, with an empty score where it failed."
+            yield Sentence(text, UNDECIDED, "comparison", lead=True, advice=advice)
+            return
         rates = [row for row in self.rows if METRICS[row["metric"]].error]
         yield self._answer(rates)
         for by in dict.fromkeys(row["by"] for row in rates):

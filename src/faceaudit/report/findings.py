@@ -121,7 +121,8 @@ def _against_reference(run: Run, row: Row) -> str:
     if row["ratio"] is None and (row["ratio_low"] or 0) <= 1:  # Against no errors at all, a ratio would say nothing.
         how = f"the {run.rate_name(row)} of {run.name} is higher than for {reference}"
     rates = number(row["metric"], error_of(judged))
-    rates += f" against {number(row['metric'], error_of(other))}" if other else ""
+    theirs = (error_of(judged) or 0) / row["ratio"] if row["ratio"] else 0.0
+    rates += f" against {number(row['metric'], theirs)}" if other else ""
     if judged["total"] != row["total"]:
         rates += " counting failures"
         rates += f", and {number(row['metric'], error_of(row))} without" * (row["value"] is not None)

@@ -1,6 +1,6 @@
 """Measure an age estimator's errors for each group, as they are and at equal ages."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +8,11 @@ import pandas as pd
 
 from faceaudit.errors import Fault
 from faceaudit.metrics.faults import judge_findings
-from faceaudit.metrics.findings import Findings
-from faceaudit.metrics.frames import numbers, refuse_rows
+from faceaudit.metrics.findings import Finding, Findings, Key
+from faceaudit.metrics.frames import Grouping, numbers, refuse_rows
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.cases import Cases
+from faceaudit.metrics.uncertainty.matching import judge_matched
 
 OLDEST = 122
 BANDS = {"under 14": 0, "14 to 17": 14, "18 to 24": 18, "25 to 34": 25, "35 to 49": 35, "50 and over": 50}
@@ -40,11 +41,11 @@ class AgeErrors:
         refuse_rows(faces["true_age"], ~((self._age >= 0) & (self._age <= OLDEST)), "it must be an age in years")
         self._scored, self._error = ~np.isnan(self._estimate), self._estimate - self._age
 
-    def measure(self, by_age: Collection[str] = (), fault: Fault | None = None) -> tuple[Findings, Fault | None]:
+    def measure(self, target: str = "age", fault: Fault | None = None) -> tuple[Findings, Fault | None]:
         """Return the findings, and what is broken in the set-up.
 
         Estimates shrink towards the middle, so groups of different ages would differ under any model. Each verdict is
-        therefore on the groups at equal ages, but for the groupings `by_age`, which divide by age themselves.
+        therefore at equal ages. Bands of the `target` itself are judged as they are, and not on the age check.
         """
         age, check, cases = self._age, self._check, self._cases
         everyone, passes = cases.among(self._scored, "faces with an estimate"), self._estimate >= check.challenge
@@ -54,29 +55,41 @@ class AgeErrors:
             "challenge_fpr": (cases.among(minors, f"faces from {check.youngest:g} to under {check.legal:g}"), passes),
             "challenge_fnr": (cases.among(self._scored & (age >= check.legal), "faces of adults"), ~passes),
         }
-        found = everyone.measure("mae", kinds["mae"][1]) | everyone.measure("mean_error", self._error, signed=True)
-        found |= cases.among(np.ones(len(age), bool), "faces").measure("no_estimate", ~self._scored)
-        judged = {} if self._scored.all() else {"no_estimate": "faces"}
-        equal: Findings = {}
+        points = {metric: None if metric == "mae" else f"challenge {check.challenge:g}" for metric in kinds}
+        found: Findings = {}
         for metric, (subset, values) in kinds.items():
-            point = None if metric == "mae" else f"challenge {check.challenge:g}"
-            found |= subset.measure(metric, values, point)
-            if len(subset.rows):
-                judged[metric] = subset.name
-                matched = subset.measure_matched(metric, values, subset.strata(age), point)
-                equal |= {
-                    key: each for key, each in matched.items() if key.by not in by_age and metric in (key.metric, "mae")
-                }
+            found |= subset.measure(metric, values, points[metric])
+        found |= everyone.measure("mean_error", self._error, signed=True)
+        found |= cases.among(np.ones(len(age), bool), "faces").measure("no_estimate", ~self._scored)
 
-        fault = fault or self._fault()
-        for key, verdict in judge_findings(found | equal, judged, fault, self._statistics).items():
-            if key not in equal or key not in found:
-                found[key] = verdict
-                continue
-            found[key._replace(metric=key.metric + AT_EQUAL_AGES)] = verdict
-            note = f"{found[key].note} {verdict.note.removeprefix(equal[key].note)} The verdict is at equal ages."
-            found[key] = replace(found[key], verdict=verdict.verdict, note=" ".join(note.split()))
+        fault, statistics = fault or self._fault(), self._statistics
+        failures = {} if self._scored.all() else {"no_estimate": "faces"}
+        kinds = {metric: kind for metric, kind in kinds.items() if len(kind[0].rows)}
+        for way in cases.ways[1:]:
+            as_they_are = self._is_by_age(way, target) or bool(fault and not statistics.audit_anyway)
+            own = {key: finding for key, finding in found.items() if key.by == way.by}
+            found |= judge_findings(own, failures | ({"mae": everyone.name} if as_they_are else {}), fault, statistics)
+            for metric, (subset, values) in () if as_they_are else kinds.items():
+                members = {group: subset.members(way)[group] for group in way.names}
+                for group, equal, share in judge_matched(
+                    members, values, age, statistics.tolerance, len(kinds) + len(failures)
+                ):
+                    key = Key(way.by, group, metric, points[metric])
+                    found[key._replace(metric=metric + AT_EQUAL_AGES)] = equal
+                    found[key] = replace(
+                        found[key].with_note(f"The verdict is at equal ages. {equal.note}"), verdict=equal.verdict
+                    )
+                    if metric == "mae":
+                        found[key._replace(metric="unmatched")] = Finding(1 - share)
         return found, fault
+
+    def _is_by_age(self, way: Grouping, target: str) -> bool:
+        """Return whether a grouping is by bands of the true age, as `20-29` under any column's name."""
+        if way.by == target:
+            return True
+        spans = pd.Series(self._age).groupby(way.first).agg(["min", "max"]).drop(-1, errors="ignore").sort_values("min")
+        named = "age" in way.by or all(any(map(str.isdigit, name)) for name in way.names)
+        return named and bool((spans["min"] > spans["max"].shift(fill_value=-1)).all())
 
     def by_band(self) -> dict[str, Findings]:
         """Return the MAE and the mean error within each band of true ages that has any face."""
@@ -95,6 +108,11 @@ class AgeErrors:
             return Fault("No face has an estimate.", cure)
         if not 1 < np.median(estimate) < OLDEST and np.median(age) > 2:
             return Fault(f"The model's median output is {np.median(estimate):.3g}, which is no age in years.", cure)
+        if (error := np.abs(estimate - age).mean()) > np.abs(age - np.median(age)).mean() + 15:
+            return Fault(
+                f"The estimates are off by {error:.0f} years, far more than a fixed guess would be.",
+                f"{cure} They must be years, not codes of bands.",
+            )
         if age.std() >= 5 and (not estimate.std() or np.corrcoef(age, estimate)[0, 1] < 0.2):
             return Fault("The estimates hardly follow the true ages: their correlation is under 0.2.", cure)
         return None

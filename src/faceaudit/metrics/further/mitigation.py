@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.errors import UserError
+from faceaudit.metrics.curves import threshold_between
 from faceaudit.metrics.findings import Findings
 from faceaudit.metrics.frames import ALL, Grouping, flags, numbers
 from faceaudit.metrics.further.search import unit
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.cases import Cases
 from faceaudit.metrics.uncertainty.verdicts import with_verdicts
-from faceaudit.metrics.verifier import fmr_with_power
+from faceaudit.metrics.verifier import audited_threshold, fmr_with_power
 
 FOLDS = 5
 _FALSE_MATCHES = 5  # that a group must expect at the target, to get a threshold of its own
@@ -81,6 +82,7 @@ class Mitigation:
         impostors, people = self._impostor.rows, self._cases.people
         self._given = None if statistics.threshold is None else self._scores.dtype.type(statistics.threshold)
         self.fmr = fmr or self._target()
+        self._own, self._point = audited_threshold(self._cases, self._scores, genuine, statistics)
 
         self._fold = np.random.default_rng(statistics.seed).permutation(len(people.blocks)).astype(np.int32) % FOLDS
         one, other = self._fold[people.first], self._fold[people.second]
@@ -118,9 +120,7 @@ class Mitigation:
     def measure(self, method: Method) -> Findings:
         """Return both held-out errors of each group, with verdicts. A failed genuine pair counts as rejected."""
         matched, by = self.held_out(method), () if method.by == ALL else (ALL, method.by)
-        point = f"FMR {self.fmr:g}"
-        if method.name == "none" and self._given is not None:
-            point = f"threshold {self._statistics.threshold:.10g}"
+        point = self._point if method.name == "none" else f"FMR {self.fmr:g}"
         found = self._impostor.measure("fmr", matched, point, by=by) | self._genuine.measure(
             "fnmr", ~matched, point, by=by
         )
@@ -142,7 +142,7 @@ class Mitigation:
         return self._statistics.fmr or fmr_with_power(self._cases.ways, impostors)
 
     def _unchanged(self, fitted: np.ndarray) -> Rule:
-        return Rule(np.array([_threshold(self._scores[fitted], self.fmr) if self._given is None else self._given]))
+        return Rule(np.array([self._own]))
 
     def _by_group(self, way: Grouping, enough: np.ndarray, fitted: np.ndarray) -> Rule:
         """Return each group's own threshold for the target. Without enough pairs, it gets the strictest."""
@@ -193,6 +193,7 @@ class Mitigation:
 
 
 def _threshold(scores: np.ndarray, fmr: float) -> Any:
-    """Return the lowest threshold at which no more than that share of the impostor scores match."""
+    """Return a threshold, midway between two impostor scores, at which no more than that share of them match."""
     place = max(len(scores) - 1 - int(fmr * len(scores) + 1e-6), 0)
-    return np.nextafter(np.partition(scores, place)[place], scores.dtype.type(np.inf))
+    top = np.partition(scores, place)[place:]
+    return threshold_between(top[0], top[top > top[0]].min(initial=np.inf))

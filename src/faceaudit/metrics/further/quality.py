@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from faceaudit.metrics.findings import Findings, Key
+from faceaudit.metrics.findings import Finding, Findings, Key
 from faceaudit.metrics.frames import ALL, flags, numbers
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.cases import Cases, Subset
-from faceaudit.metrics.uncertainty.verdicts import ratio_to, with_verdicts
+from faceaudit.metrics.uncertainty.matching import match
+from faceaudit.metrics.uncertainty.verdicts import judge_two, with_verdicts
 from faceaudit.metrics.verifier import audited_threshold
 
 RAW, TOGETHER = "none", "all but lighting"
@@ -77,7 +78,7 @@ class Quality:
     def gaps(self) -> Iterator[tuple[str, Findings, dict[Key, str]]]:
         """Yield each covariate, the rates at equal values of it, and what becomes of each gap that is beyond chance.
 
-        The rates as they are come first. All ratios are to the reference that a group has there.
+        The rates as they are come first. A group that errs more than its reference there keeps that reference.
         """
         raw = {
             key: found
@@ -86,18 +87,11 @@ class Quality:
         }
         judged = with_verdicts(raw, {kind.metric: kind.subset.name for kind in self._kinds}, self._statistics.tolerance)
         references = {key: _reference(key, judged) for key in raw if key.group != ALL and judged[key].verdict.reference}
-        raw = _with_ratios(raw, references)
+        references = {key: other for key, other in references.items() if raw[key].value > raw[other].value}
+        raw |= {key: _against(raw[key], raw[other], other.group) for key, other in references.items()}
         yield RAW, raw, {}
         for name, columns in self._choices().items():
-            found: Findings = {}
-            for kind in self._kinds:
-                strata = kind.subset.strata(self._difficulty(kind, columns))
-                matched = kind.subset.measure_matched(kind.metric, kind.wrong, strata, kind.point)
-                found |= {
-                    key._replace(operating_point=kind.metric) if key.metric == "unmatched" else key: one
-                    for key, one in matched.items()
-                }
-            found = _with_ratios(found, references)
+            found = {key: one for kind in self._kinds for key, one in self._matched(kind, columns, references)}
             yield (
                 name,
                 found,
@@ -107,6 +101,19 @@ class Quality:
                     if judged[key].verdict.differs
                 },
             )
+
+    def _matched(
+        self, kind: Errors, columns: Sequence[str], references: Mapping[Key, Key]
+    ) -> Iterator[tuple[Key, Finding]]:
+        """Yield each group's rate at the mix of some covariates that it shares with its reference, and the rest."""
+        own = {key: other for key, other in references.items() if key.metric == kind.metric}
+        difficulty = self._difficulty(kind, columns) if own else np.empty(0)
+        for key, other in own.items():
+            members = kind.subset.members(next(way for way in kind.subset.cases.ways if way.by == key.by))
+            ours, theirs = match(members[key.group], members[other.group], kind.wrong, difficulty)
+            yield key, _against(ours.mean, theirs.mean, other.group)
+            unmatched = Finding(1 - ours.rows.mean(), errors=int((~ours.rows).sum()), total=len(ours.rows))
+            yield key._replace(metric="unmatched", operating_point=kind.metric), unmatched
 
     def by_quarter(self) -> Iterator[tuple[str, float, float, Findings]]:
         """Yield each covariate, the ends of each quarter of its faces, and the errors of cases with a face there."""
@@ -173,8 +180,7 @@ def _reference(key: Key, judged: Findings) -> Key:
     return min((other for other in others if judged[other].rate), key=lambda other: judged[other].high)
 
 
-def _with_ratios(found: Findings, references: Mapping[Key, Key]) -> Findings:
-    return found | {
-        key: replace(found[key], verdict=ratio_to(found[key], found[other], other.group))
-        for key, other in references.items()
-    }
+def _against(one: Finding, other: Finding, reference: str) -> Finding:
+    """Return a finding with its ratio to a reference that was chosen beforehand, and no verdict."""
+    verdict = judge_two({"": one, reference: other})[""].verdict
+    return replace(one, verdict=verdict._replace(name=None, reference=reference, data_needed=np.nan))

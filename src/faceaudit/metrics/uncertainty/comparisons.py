@@ -16,6 +16,7 @@ from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.rates import Z, difference_interval
 
 BETTER, WORSE, UNDECIDED = "better", "worse", "undecided"
+NOT_COMPARABLE = "not comparable"
 _FITTED = ("fmr", "fpir")
 
 

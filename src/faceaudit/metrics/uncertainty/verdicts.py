@@ -59,15 +59,15 @@ def with_its_failures(key: Key, findings: Findings) -> Key:
     return counted if counted in findings else key
 
 
-def ratio_to(one: Finding, other: Finding, reference: str) -> Verdict:
-    """Return one group's rate over that of a reference that was chosen beforehand, with its 95% interval."""
-    if not (one.rate and other.rate):
-        return Verdict(reference=reference)
-    return (
-        _Comparison({"": one.rate, reference: other.rate}, 1, 1)
-        .verdicts("")[""][0]
-        ._replace(name=None, data_needed=nan)
-    )
+def judge_two(groups: Mapping[str, Finding], tolerance: float = 0, tests: int = 1) -> dict[str, Finding]:
+    """Return two groups' findings, each with its verdict against the other, as one of so many `tests`."""
+    rates = {name: finding.rate for name, finding in groups.items() if finding.rate}
+    verdicts = _Comparison(rates, 1 + tolerance, tests).verdicts("cases") if len(rates) == 2 else {}
+    return {
+        name: replace(finding.with_note(note), verdict=verdict)
+        for name, finding in groups.items()
+        for verdict, note in [verdicts.get(name, (Verdict(), ""))]
+    }
 
 
 class _Comparison:

@@ -9,7 +9,7 @@ from matplotlib.ticker import NullFormatter
 from faceaudit.metrics.catalogue import METRICS
 from faceaudit.metrics.further.age import AT_EQUAL_AGES
 from faceaudit.report.figures import style
-from faceaudit.report.figures.groups import values
+from faceaudit.report.figures.groups import ratios, values
 from faceaudit.report.runs import labelled
 
 
@@ -18,16 +18,9 @@ def mitigation(mitigation: pd.DataFrame, groups: pd.DataFrame, by: str, names: d
     return values(groups, by, rates=labelled(mitigation, mitigation["method"].map(names)))
 
 
-def age(age: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
-    """Return each group's errors as they are judged."""
-    rows = age[age["by"] == by].dropna(subset="value")
-    equal = rows[rows["metric"].str.endswith(AT_EQUAL_AGES)]
-    rows = (
-        equal.assign(metric=equal["metric"].str.removesuffix(AT_EQUAL_AGES))
-        if len(equal)
-        else rows[rows["verdict"].notna()]
-    )
-    return values(groups, by, rates=rows) if len(rows) else style.note("No group can be compared with another.")
+def age(age: pd.DataFrame, groups: pd.DataFrame, by: str, tolerance: float) -> Figure:
+    """Return each group's errors over its reference's, as they are judged."""
+    return ratios(labelled(age[~age["metric"].str.endswith(AT_EQUAL_AGES)]), groups, by, tolerance)
 
 
 def age_bands(age_bands: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
@@ -41,7 +34,7 @@ def age_bands(age_bands: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
         own = rows[(rows["model"] == model) & (rows["metric"] == metric)]
         shifts = own["group"].map(dict(zip(looks, (np.arange(len(looks)) + 0.5) / len(looks) * 0.4 - 0.2, strict=True)))
         style.lines(panel, own.assign(x=own["ages"].map(bands.index) + shifts), looks)
-        reach = 2.5 * own["value"].abs().max()  # A band of two people must not set the scale.
+        reach = 2.5 * max(own["value"].abs().max(), 1)  # A band of two people must not set the scale.
         panel.set_ylim(np.clip(panel.get_ylim(), -reach, reach).tolist())
         panel.axhline(0, color=style.GREY, lw=0.8)
         panel.set_xticks(range(len(bands)), [band.replace(" ", "\n", 1) for band in bands])

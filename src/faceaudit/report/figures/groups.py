@@ -1,13 +1,36 @@
-"""Draw the default figure of an audit."""
+"""Draw the groups' values or their ratios, for any audit."""
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from faceaudit.metrics.catalogue import METRICS
 from faceaudit.report.figures import style
 from faceaudit.report.runs import run_names
 
 _FAILURES = ("failure_to_detect", "no_estimate")
+
+
+def ratios(table: pd.DataFrame, groups: pd.DataFrame, by: str, tolerance: float) -> Figure:
+    """Return a panel for each rate, with each group's ratio to its reference. Rows without one are left out."""
+    rows = table[(table["by"] == by) & (table["ratio"] > 0)]
+    if not len(rows):
+        return style.note("No group has a ratio to another.")
+    low, high = min(rows["ratio"].min() / 2, 0.7), max(rows["ratio"].max() * 2, 2)
+    rows = rows.assign(value=rows["ratio"], low=rows["ratio_low"].clip(low), high=rows["ratio_high"].fillna(high))
+    names, looks = list(rows["metric"].unique()), style.group_looks(groups, by, rows["group"])
+    titles = [METRICS[name].label for name in names]
+    figure, axes = style.panels(titles, columns=3, height=style.dot_height(rows, looks))
+    for panel, name in zip(axes, names, strict=True):
+        panel.set(xscale="log", xlim=(low, high), xlabel="Times the reference group's")
+        style.dot_rows(panel, rows[rows["metric"] == name], looks)
+        panel.axvline(1, color=style.GREY, lw=1)
+        panel.axvline(1 + tolerance, color=style.GREY, lw=1, ls=":")
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,)))
+        panel.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+    if rows["model"].nunique() > 1:
+        style.legend(figure, looks)
+    return figure
 
 
 def values(groups: pd.DataFrame, by: str, **tables: pd.DataFrame) -> Figure:

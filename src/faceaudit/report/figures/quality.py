@@ -6,17 +6,17 @@ from matplotlib.figure import Figure
 from faceaudit.metrics.catalogue import METRICS
 from faceaudit.metrics.further.quality import RAW
 from faceaudit.report.figures import style
-from faceaudit.report.figures.groups import values
+from faceaudit.report.figures.groups import ratios
 from faceaudit.report.runs import labelled
 
 _NOTHING = "No measure of quality varies."
 
 
-def gaps(quality: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
-    """Return each group's errors, in a block for each covariate."""
-    rows = quality[(quality["by"] == by) & (quality["group"] != "all") & (quality["metric"] != "unmatched")]
+def gaps(quality: pd.DataFrame, groups: pd.DataFrame, by: str, tolerance: float) -> Figure:
+    """Return each group's errors over its reference's, in a block for each covariate."""
+    rows = quality[quality["by"] == by]
     names = rows["covariate"].map(lambda name: "as they are" if name == RAW else f"equal {name}")
-    return values(groups, by, rates=labelled(rows, names))
+    return ratios(labelled(rows, names), groups, by, tolerance)
 
 
 def means(quality_means: pd.DataFrame, groups: pd.DataFrame, by: str) -> Figure:
