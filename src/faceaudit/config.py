@@ -7,7 +7,9 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_v
 
 from faceaudit.audits.age import AgeAudit
 from faceaudit.audits.base import Audit
+from faceaudit.audits.blur import BlurAudit
 from faceaudit.audits.classification import ClassificationAudit
+from faceaudit.audits.corruptions import CorruptionsAudit
 from faceaudit.audits.frequency import FrequencyAudit
 from faceaudit.audits.identification import IdentificationAudit
 from faceaudit.audits.mitigation import MitigationAudit
@@ -132,7 +134,18 @@ class Verification(Settings):
     explained_pairs: PositiveInt | None = None
     mitigation: MitigationAudit | None = None
     quality: QualityAudit | None = None
+    corruptions: CorruptionsAudit | None = None
     identification: Identification | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.corruptions and self.embeddings:
+            raise ValueError(
+                "corruptions need a model to run on the changed photos; audit saved embeddings without them"
+            )
+        if self.corruptions and not self.datasets:
+            raise ValueError("corruptions are measured on pairs, so give 'datasets'")
+        return self
 
 
 class Architecture(Settings):
@@ -324,13 +337,16 @@ class Study(Settings):
             )
         if isinstance(section, Classification) and dataset in section.explain:
             audits.append(FrequencyAudit(width=self.bands.width))
-        return audits + [value for _, value in section if isinstance(value, Audit) and value.name not in TASK_AUDITS]
+        audits += [value for _, value in section if isinstance(value, Audit) and value.name not in TASK_AUDITS]
+        if isinstance(section, Verification) and section.explain and section.corruptions:
+            audits.append(BlurAudit(width=self.bands.width))
+        return audits
 
 
 TASK_AUDITS = {
     audit.name: audit for audit in (VerificationAudit, ClassificationAudit, IdentificationAudit, AgeAudit, ScoresAudit)
 }
-AUDITS: dict[str, type[Audit]] = {**TASK_AUDITS, FrequencyAudit.name: FrequencyAudit} | {
+AUDITS: dict[str, type[Audit]] = {**TASK_AUDITS, FrequencyAudit.name: FrequencyAudit, BlurAudit.name: BlurAudit} | {
     option.name: option
     for section in (Verification, Classification, ScoreFile)
     for field in section.model_fields.values()

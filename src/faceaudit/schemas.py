@@ -42,6 +42,7 @@ SCHEMAS = {
     "recipes": "model:text seed:int optimizer:text learning_rate:real epochs:int validation_accuracy:real chosen:text",
     "embeddings": "face:row embedding:vector mirrored:vector",
     "scores": "score:float32 score_mirrored:float32",
+    "corrupted": "case:row probe:row scores:vector",
     "predictions": "model:text seed:int face:row probabilities:vector shift:float32? aligned_shift:float32?",
     "estimates": "face:row estimate:real",
     "importance": "model:text case:row importance:vector",

@@ -155,14 +155,19 @@ def stored_results(audit):
 
 
 def model_runs():
-    """Return the outputs and importances of every network on every data set, whose provenance the report lists."""
+    """Return what each network gave on each data set, whose provenance the report lists."""
     return [
         file
         for task, dataset in plan.audited_sets(*ON_FACES)
-        for need in ["outputs", *["importance"] * explained(task, dataset)]
+        for need in ("outputs", "importance", "corrupted")
+        if needed(need, task, dataset)
         for file in results_of(need, task, dataset)[: len(plan.networks_on(task, dataset))]
     ]
 
 
+def needed(need, task, dataset):
+    return any(need in audit.needs for audit in plan.study.audits(task, dataset))
+
+
 def explained(task, dataset):
-    return any("importance" in audit.needs for audit in plan.study.audits(task, dataset))
+    return needed("importance", task, dataset)

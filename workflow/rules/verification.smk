@@ -104,3 +104,32 @@ rule explain_verifier:
         ENV
     shell:
         COMMAND
+
+
+rule corrupt:
+    """Score the pairs with corrupted probes."""
+    input:
+        faces=OUT / "work/faces/{dataset}.parquet",
+        crops=each(OUT / "work/crops/{dataset}/{crop}.parquet", crop=verifier_crop),
+        store=each(OUT / "work/crops/{dataset}/{crop}.npy", crop=verifier_crop),
+        pairs=OUT / "work/pairs/{dataset}.parquet",
+        embeddings=OUT / "work/embeddings/{model}/{dataset}.parquet",
+        stamps=given_verifier,
+        trained=each(OUT / "models/{model}.safetensors", model=if_trained),
+        curves=each(OUT / "work/curves/{model}.parquet", model=if_trained),
+    output:
+        corrupted=OUT / "work/corrupted/{model}/{dataset}.parquet",
+    params:
+        step=settings_of(verification.Corrupt),
+        files=named_files(verification.Corrupt),
+    log:
+        OUT / "logs/corrupt/{model}/{dataset}.log",
+    threads: plan.study.threads
+    resources:
+        mem_mb=memory(8000),
+        runtime=growing(60),
+        accelerator=ACCELERATOR,
+    conda:
+        ENV
+    shell:
+        COMMAND

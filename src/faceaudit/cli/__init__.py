@@ -49,6 +49,7 @@ def main() -> None:
 @shared.operating_point
 @shared.explain
 @shared.quality
+@shared.corruptions
 @shared.mitigate
 @shared.audit
 def verify(**options: Any) -> None:

@@ -17,7 +17,7 @@ from faceaudit.data.readers import READERS, read_dataset
 from faceaudit.errors import UserError
 from faceaudit.models.entry import model_spec
 
-_FURTHER = {"mitigate": "mitigation", "quality": "quality"}
+_FURTHER = {"mitigate": "mitigation", "quality": "quality", "corruptions": "corruptions"}
 _FOR_A_MODEL = ("color", "mean", "std", "size", "output", "crop", "resize", "device", "detector", "aligned")
 
 

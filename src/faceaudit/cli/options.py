@@ -89,6 +89,9 @@ predicted = click.option(
 )
 explain = click.option("--explain", is_flag=True, help="Also find which frequency bands the model relies on.")
 mitigate = click.option("--mitigate", is_flag=True, help="Also try other thresholds against a gap in false matches.")
+corruptions = click.option(
+    "--corruptions", is_flag=True, help="Also find who loses most under blur, noise and the like."
+)
 quality = together(
     click.option("--quality", is_flag=True, help="Also find what is left of each gap at equal photo quality."),
     click.option("--covariate", multiple=True, help="The same, with a column of your own numbers beside. Repeatable."),

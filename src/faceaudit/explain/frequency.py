@@ -9,13 +9,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from faceaudit.explain.bands import Bands
 from faceaudit.explain.correction import PILOT, correct, sample_size
 from faceaudit.explain.masks import band_masks, without_each_band
 from faceaudit.models.base import FaceModel
-from faceaudit.models.inference.passes import distinct, infer
+from faceaudit.models.inference.passes import distinct, infer, on_each_view
 from faceaudit.models.inference.runtime import Runner, half_precision, prepare
 from faceaudit.models.outputs import log_odds, similarities
 
@@ -114,11 +113,9 @@ def _explain(
 
     def importance(cases: np.ndarray, precision: str, part: str) -> np.ndarray:
         passes = images * views if part == "all" or precision != "float32" else 0
-
-        def work(pixels: Tensor) -> Tensor:
-            masked = without_each_band(pixels, masks).flatten(0, 1)
-            return runner(precision, passes=passes)(masked).unflatten(0, (views, -1))
-
+        work = on_each_view(
+            lambda pixels: runner(precision, passes=passes)(pixels), partial(without_each_band, masks=masks)
+        )
         rows, local = distinct(members[cases], len(crops))
         folder = (state or Path(temporary)) / f"{precision}-{part}"
         outputs = infer(work, crops, rows, views=views, device=device, folder=folder, title="Masking bands")

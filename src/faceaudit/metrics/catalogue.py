@@ -159,6 +159,35 @@ METRICS = {
         "That share if the adults of a group and its reference had the same ages.",
     ),
     "photo_mean": Metric("Mean", "further", "The mean of one measure of photo quality.", None, "number"),
+    "matches_lost": Metric(
+        "Matches lost",
+        "further",
+        "The share of a group's clean matches that a corruption would undo, if all groups had the same clean scores.",
+        error="share of matches lost",
+    ),
+    "fnmr_change": Metric(
+        "Change in FNMR", "further", "The FNMR under a corruption, minus that of the same pairs clean."
+    ),
+    "fmr_change": Metric("Change in FMR", "further", "The FMR under a corruption, minus that of the same pairs clean."),
+    "fine_detail": Metric(
+        "Reliance on fine detail",
+        "further",
+        "The share of a genuine pair's importance that lies in the high bands.",
+        None,
+    ),
+    "blur_drop": Metric(
+        "Fall in score under blur",
+        "further",
+        "How far a genuine pair's score falls when one face is blurred, at equal clean scores.",
+        unit="number",
+    ),
+    "blur_correlation": Metric(
+        "Correlation of the two",
+        "further",
+        "Above zero, those of a group's pairs that rely more on fine detail fall further under blur.",
+        None,
+        "number",
+    ),
     "unmatched": Metric(
         "Unmatched",
         "group",

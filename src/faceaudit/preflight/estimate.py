@@ -6,7 +6,9 @@ from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
+from faceaudit.audits.corruptions import CorruptionsAudit
 from faceaudit.data.images.framing import sides
+from faceaudit.explain.conditions import CONDITIONS
 from faceaudit.plan.plan import ON_FACES, Network, Plan
 from faceaudit.preflight.findings import Finding
 from faceaudit.preflight.inputs import Size
@@ -102,6 +104,8 @@ def _passes(plan: Plan, task: str, network: Network, speed: Speed, faces: Mappin
         if any("importance" in audit.needs for audit in plan.study.audits(task, dataset)):
             pairs = getattr(getattr(plan.study, task), "explained_pairs", None)
             passes += (min(count, 2 * pairs) if pairs else count) * speed.views * explained_models
+        for audit in plan.study.audits(task, dataset):
+            passes += min(count, audit.probes) * len(CONDITIONS) if isinstance(audit, CorruptionsAudit) else 0
     return passes
 
 

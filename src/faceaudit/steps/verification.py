@@ -1,4 +1,4 @@
-"""Train verifiers, embed faces, score pairs, and find the frequency bands that each pair relies on."""
+"""Train verifiers, embed faces, and score pairs: as they are, without each frequency band, and corrupted."""
 
 from __future__ import annotations
 
@@ -106,7 +106,7 @@ class Embed(_Verifier):
         import pandas as pd
         import torch
 
-        from faceaudit.models.inference.passes import distinct, infer, require_finite
+        from faceaudit.models.inference.passes import distinct, infer, on_each_view, require_finite
         from faceaudit.models.inference.runtime import prepare
         from faceaudit.steps.diagnosis import Diagnosis
         from faceaudit.storage import vectors
@@ -118,10 +118,7 @@ class Embed(_Verifier):
             paired, rows = rows, job.usable().nonzero()[0]
             pairs = rows.searchsorted(paired)[pairs]
         runner = prepare(model, device, passes=2 * len(rows))
-
-        def work(pixels: torch.Tensor) -> torch.Tensor:
-            return runner(torch.cat([pixels, pixels.flip(-1)])).unflatten(0, (2, -1))
-
+        work = on_each_view(runner, lambda pixels: torch.stack([pixels, pixels.flip(-1)]))
         view = infer(work, store, rows, views=2, device=device, folder=job.state, title=f"Embedding with {self.model}")
         plain, mirrored = view(0), view(1)
         require_finite(plain + mirrored, job.read("faces")["path"].to_numpy()[rows], self.model)
@@ -201,3 +198,36 @@ class ExplainVerifier(_Verifier):
         job.facts["precision"] = importance.precision
         frame = pd.DataFrame({"case": cases, "importance": vectors(importance.values)})
         job.write("importance", frame.assign(model=pd.Series(self.model, frame.index, dtype="category")))
+
+
+class Corrupt(_Verifier):
+    """Score pairs again with one face under each corruption, for at most so many `probes`. A failed face gives NaN."""
+
+    probes: int
+
+    @classmethod
+    def of(cls, plan: Plan, model: str, dataset: str) -> Self:
+        audit = plan.study.verification and plan.study.verification.corruptions
+        if not audit:
+            raise UserError("the study does not ask for corruptions; add verification.corruptions")
+        return cls(**cls.network(plan, "verification", model), probes=audit.probes, seed=plan.study.seed)
+
+    def run(self, job: Job) -> None:
+        import numpy as np
+        import pandas as pd
+
+        from faceaudit import storage
+        from faceaudit.explain.conditions import CONDITIONS
+        from faceaudit.explain.corruptions import corrupted_scores
+        from faceaudit.explain.probes import choose_probes
+
+        (model, device), stored = self.load(job), storage.read(job.inputs["embeddings"][0], ["face", "embedding"])
+        cases, probes, references = choose_probes(job.read("faces"), job.read("pairs"), self.probes, self.seed)
+        usable = job.usable()[probes] & job.usable()[references]
+        clean = storage.matrix(stored["embedding"]), pd.Index(stored["face"]).get_indexer(references[usable])
+        scores = np.full((len(cases), len(CONDITIONS)), np.nan, np.float32)
+        scores[usable] = corrupted_scores(
+            model, job.store(), probes[usable], *clean, seed=self.seed, device=device, state=job.state
+        )
+        job.facts["precision"] = "float32"
+        job.write("corrupted", pd.DataFrame({"case": cases, "probe": probes, "scores": storage.vectors(scores)}))

@@ -60,6 +60,16 @@ def infer(
     return lambda view: np.concatenate([np.array(np.load(part, mmap_mode="r")[view]) for part in parts])
 
 
+def on_each_view(runner: Callable[[Tensor], Tensor], alter: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Return the `work` that runs a network on altered images. `alter` gives (views, batch, 3, height, width)."""
+
+    def work(pixels: Tensor) -> Tensor:
+        views = alter(pixels)
+        return runner(views.flatten(0, 1)).unflatten(0, views.shape[:2])
+
+    return work
+
+
 def require_finite(outputs: np.ndarray, names: np.ndarray, model: str) -> None:
     """Raise a UserError if a face's outputs hold NaN or infinity, which would make every later score meaningless."""
     broken = ~np.isfinite(outputs.reshape(len(outputs), -1)).all(axis=1)
