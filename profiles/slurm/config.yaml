@@ -11,6 +11,8 @@ set-resources:
     # gpu_model: h100
   # ---- Nothing below needs to change ----
   explain_verifier: *gpu
+  corrupt: *gpu
+  estimate_ages: *gpu
   predict: *gpu
   explain_classifiers: *gpu
   attribute: *gpu

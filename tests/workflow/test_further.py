@@ -131,6 +131,7 @@ def test_one_study_runs_them_all_on_real_faces_with_planted_blur(real_data, tmp_
         "verification": {
             "datasets": sets,
             "models": {"sface": {"model": "sface", "weights": str(models / "sface.onnx")}},
+            "corruptions": {"probes": 8},
             "quality": {"columns": ["age"]},
             "identification": {"datasets": sets},
         },
@@ -141,6 +142,13 @@ def test_one_study_runs_them_all_on_real_faces_with_planted_blur(real_data, tmp_
     means = table(tmp_path / "out", "quality_means").query("by == 'site'").set_index(["covariate", "group"])
     assert means.loc[("sharpness", "blurred"), "high"] < 0.6 * means.loc[("sharpness", "sharp"), "low"]
     assert means.loc[("face size", "all"), "value"] == pytest.approx(59, abs=4)
+    rejected = (
+        table(tmp_path / "out", "corruptions")
+        .query("by == 'all' and metric == 'fnmr'")
+        .groupby("severity")["value"]
+        .mean()
+    )
+    assert rejected[0] == 0 < rejected[3]
     assert table(tmp_path / "out", "identification").query("by == 'all' and metric == 'rank_1'")["value"].item() == 1
     assert table(tmp_path / "out", "age").query("by == 'all' and metric == 'mae'")["value"].item() < 8
     assert not browser.faults(tmp_path / "out/report.html")

@@ -101,10 +101,9 @@ class Audit(Settings):
         """
         from faceaudit.report.comparisons import comparisons
         from faceaudit.report.findings import findings
-        from faceaudit.report.runs import records, runs_of
+        from faceaudit.report.runs import Run, sound_runs
 
-        broken = [(fault["model"], fault["seed"]) for fault in records(tables["setup"]) if not fault["judged"]]
-        runs = [run for run in runs_of(tables[self.main]) if (run.model, run.seed) not in broken]
+        runs = [Run(name, rows) for name, rows in sound_runs(tables, self.main).items()]
         compared = comparisons(tables["comparison"], runs) if "comparison" in self.tables else ()
         return [*findings(runs, statistics.tolerance), *compared]
 

@@ -58,7 +58,8 @@ class BlurAudit(Audit):
         yield Figure("blur", "report.figures.corruptions:blur", "Fine detail and blur", caption, ("blur",))
 
     def findings(self, tables: Tables, statistics: Statistics) -> Iterator[Sentence]:
-        from faceaudit.report.corruptions import blur_findings, sound_runs
+        from faceaudit.report.corruptions import blur_findings
+        from faceaudit.report.runs import sound_runs
 
         for name, rows in sound_runs(tables, self.main).items():
             yield from blur_findings(name, rows)

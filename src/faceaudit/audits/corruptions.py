@@ -73,7 +73,8 @@ class CorruptionsAudit(Audit):
         yield Figure("corruptions", "report.figures.corruptions:rejections", "Corruptions", caption, ("corruptions",))
 
     def findings(self, tables: Tables, statistics: Statistics) -> Iterator[Sentence]:
-        from faceaudit.report.corruptions import findings, sound_runs
+        from faceaudit.report.corruptions import findings
+        from faceaudit.report.runs import sound_runs
 
         for name, rows in sound_runs(tables, self.main, self.tables[self.main]).items():
             yield from findings(name, rows, _pairs(tables["metrics"], "fnmr_with_failures"), statistics.tolerance)

@@ -83,12 +83,11 @@ class MitigationAudit(Audit):
         )
 
     def findings(self, tables: Tables, statistics: Statistics) -> Iterator[Sentence]:
-        from faceaudit.report.runs import records, rows_by_run
+        from faceaudit.report.runs import sound_runs
         from faceaudit.report.wording import Sentence
 
-        table = tables["mitigation"].query("by != 'all' and group != 'all'").dropna(subset="value")
-        broken = [fault["model"] for fault in records(tables["setup"]) if not fault["judged"]]
-        for name, rows in rows_by_run(table[~table["model"].isin(broken)], self.tables["mitigation"]).items():
+        for name, every in sound_runs(tables, self.main, self.tables[self.main]).items():
+            rows = [row for row in every if "all" not in (row["by"], row["group"]) and row["value"] is not None]
             for by in dict.fromkeys(row["by"] for row in rows):
                 rates = {(row["method"], row["metric"], row["group"]): row for row in rows if row["by"] == by}
                 before = [row for key, row in rates.items() if key[:2] == ("none", "fmr")]

@@ -130,12 +130,10 @@ class QualityAudit(Audit):
 
     def findings(self, tables: Tables, statistics: Statistics) -> Iterator[Sentence]:
         from faceaudit.metrics.further.quality import LIGHTING, RAW, TOGETHER
-        from faceaudit.report.runs import records, rows_by_run
+        from faceaudit.report.runs import sound_runs
         from faceaudit.report.wording import Sentence, listed
 
-        broken = [fault["model"] for fault in records(tables["setup"]) if not fault["judged"]]
-        table = tables["quality"][~tables["quality"]["model"].isin(broken)]
-        for name, rows in rows_by_run(table, self.tables["quality"]).items():
+        for name, rows in sound_runs(tables, self.main, self.tables[self.main]).items():
             found = {
                 (row["covariate"], row["by"], row["group"], row["metric"], row["operating_point"]): row for row in rows
             }

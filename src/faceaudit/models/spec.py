@@ -9,6 +9,7 @@ from faceaudit.settings import Settings
 
 
 def _per_channel(value: Any) -> Any:
+    value = value.split(",") if isinstance(value, str) else value  # as on the command line
     values = list(value) if isinstance(value, list | tuple) else [value]
     if len(values) not in (1, 3):
         raise ValueError(f"give one value or three, not {len(values)}")

@@ -13,7 +13,7 @@ from faceaudit.report.runs import Row, Run, error_of, records
 from faceaudit.report.wording import Sentence, listed, number
 
 MIXED = "mixed"
-_ONE_FMR = "To compare the models rather than their thresholds, audit them again with one --fmr and no thresholds."
+_ONE_FMR = "To compare the models rather than their thresholds, audit them again without thresholds."
 
 
 def comparisons(comparison: pd.DataFrame, runs: Sequence[Run]) -> Iterator[Sentence]:
@@ -98,7 +98,7 @@ class _Comparison:
     def _answer(self, rates: Sequence[Row]) -> Sentence:
         worse, better = ([row for row in rates if row["verdict"] == verdict] for verdict in (WORSE, BETTER))
         verdict, open_ = _verdict(rates), len(rates) - len(worse) - len(better)
-        by_threshold = {row["metric"] for row in worse + better} & {"fmr", "fnmr"}
+        by_threshold = {row["metric"] for row in worse + better} & {"fmr", "fnmr", "fpir", "fnir"}
         apart = bool(self._points and by_threshold) and not self._same_fmr
         behind = listed((row["group"] for row in self.new.rows if row["verdict"] == EXCEEDS), 3)
         if verdict == MIXED:
@@ -116,7 +116,7 @@ class _Comparison:
             answer += f" {open_} of {len(rates)} rates {'is' if open_ == 1 else 'are'} undecided."
         if apart:
             points = " against ".join(dict.fromkeys(self._points))
-            answer += f" They are not held to one FMR ({points}), so the thresholds may be the cause."
+            answer += f" They are not held to one target ({points}), so the thresholds may be the cause."
         overall = [row for row in self.rows if row["by"] == "all"]
         text = f"Replace {self.old.name} by {self.new.name}? {answer}"
         return Sentence(text, verdict, "comparison", overall, lead=True, weight=1, advice=_ONE_FMR * apart)

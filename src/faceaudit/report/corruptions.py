@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import pandas as pd
-
 from faceaudit.explain.conditions import CLEAN, CONDITIONS, CORRUPTIONS, SEVERITIES, condition_words
 from faceaudit.metrics.further.corruptions import LOST, NO_SCORE
 from faceaudit.metrics.uncertainty.verdicts import EXCEEDS, FEWEST_PEOPLE, TOO_LITTLE_DATA, WITHIN
-from faceaudit.report.runs import Row, Run, records, rows_by_run
+from faceaudit.report.runs import Row, Run
 from faceaudit.report.sections import Cell, Table
 from faceaudit.report.wording import Sentence, listed, percent, times
 
@@ -36,13 +34,6 @@ def _condition(row: Row) -> tuple[str, int]:
 
 def _words(row: Row) -> str:
     return condition_words(*_condition(row))
-
-
-def sound_runs(tables: Mapping[str, pd.DataFrame], table: str, kind: str = "metrics") -> dict[str, list[Row]]:
-    """Return a table's rows by run, without the runs whose set-up is broken."""
-    broken = [(fault["model"], fault["seed"]) for fault in records(tables["setup"]) if not fault["judged"]]
-    runs = rows_by_run(tables[table], kind).items()
-    return {name: rows for name, rows in runs if (rows[0]["model"], rows[0]["seed"]) not in broken}
 
 
 def findings(name: str, rows: Sequence[Row], pairs: int, tolerance: float) -> Iterator[Sentence]:

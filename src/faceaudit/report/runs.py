@@ -1,6 +1,6 @@
 """Tell apart the runs in a table of metrics, and look up their rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -91,6 +91,13 @@ def rows_by_run(table: pd.DataFrame, kind: str = "metrics") -> dict[str, list[Ro
 def runs_of(metrics: pd.DataFrame) -> list[Run]:
     """Return the runs of a table of metrics, in order."""
     return [Run(name, rows) for name, rows in rows_by_run(metrics).items()]
+
+
+def sound_runs(tables: Mapping[str, pd.DataFrame], table: str, kind: str = "metrics") -> dict[str, list[Row]]:
+    """Return a table's rows by run, without the runs whose set-up is broken."""
+    broken = [(fault["model"], fault["seed"]) for fault in records(tables["setup"]) if not fault["judged"]]
+    runs = rows_by_run(tables[table], kind).items()
+    return {name: rows for name, rows in runs if (rows[0]["model"], rows[0]["seed"]) not in broken}
 
 
 def error_of(row: Row) -> float | None:
