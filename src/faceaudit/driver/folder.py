@@ -21,8 +21,17 @@ QUIET = "FACEAUDIT_QUIET"
 
 _WRITTEN = ("report.html", "summary.json", "figures", "tables", "models", "model_cards", "work", "logs")
 _LEDGER = ".faceaudit-results"
-_FROM_PIXELS = ("crops", "embeddings", "scores", "predictions", "importance", "attributions")
-_FROM_PIXELS += ("estimates", "quality", "corrupted")
+_FROM_PIXELS = (
+    "crops",
+    "embeddings",
+    "scores",
+    "predictions",
+    "estimates",
+    "importance",
+    "attributions",
+    "quality",
+    "corrupted",
+)
 _FROM_LABELS = ("faces", "pairs", "notes", "split", "measures")
 
 
