@@ -13,11 +13,15 @@ _FAILURES = ("failure_to_detect", "no_estimate")
 
 def ratios(table: pd.DataFrame, groups: pd.DataFrame, by: str, tolerance: float) -> Figure:
     """Return a panel for each rate, with each group's ratio to its reference. Rows without one are left out."""
-    rows = table[(table["by"] == by) & (table["ratio"] > 0)]
+    rows = table[(table["by"] == by) & ((table["ratio"] > 0) | (table["ratio_low"] > 0))]
     if not len(rows):
         return style.note("No group has a ratio to another.")
-    low, high = min(rows["ratio"].min() / 2, 0.7), max(rows["ratio"].max() * 2, 2)
-    rows = rows.assign(value=rows["ratio"], low=rows["ratio_low"].clip(low), high=rows["ratio_high"].fillna(high))
+    known = rows["ratio"].fillna(rows["ratio_low"])
+    low, high = min(known.min() / 2, 0.7), max(known.max() * 2, 2)
+    # Against a reference without errors, the point lies on the edge.
+    rows = rows.assign(
+        value=rows["ratio"].fillna(high), low=rows["ratio_low"].clip(low), high=rows["ratio_high"].fillna(high)
+    )
     names, looks = list(rows["metric"].unique()), style.group_looks(groups, by, rows["group"])
     titles = [METRICS[name].label for name in names]
     figure, axes = style.panels(titles, columns=3, height=style.dot_height(rows, looks))
