@@ -234,6 +234,7 @@ class Study(Settings):
     title: str = "Face model audit"
     papers: bool = False
     caveat: str | None = None
+    reference: Name | None = None
     show_faces: bool = False
     show_paths: bool | None = None
     seed: NonNegativeInt = 0

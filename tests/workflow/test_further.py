@@ -97,6 +97,7 @@ def test_estimates_in_columns_are_judged_at_equal_ages_and_compared(tmp_path):
     assert "Replace old by new? No" in first_screen(tmp_path / "out")["Compared"]
     status, text = gate(tmp_path / "out", "--max", "mae=3")
     assert status == 1 and "above the limit of 3 years" in text
+    assert "mae overall with `new` is worse than with `old`" in text
 
     faces.assign(age="20-29").to_csv(tmp_path / "ages.csv", index=False)
     refused = CliRunner().invoke(

@@ -174,7 +174,7 @@ def gate(
     """End with 0 if the audit in FOLDER passes, 1 if it fails, and 2 if it cannot be checked.
 
     It fails on a broken set-up, a group that exceeds the tolerance, a value beyond a limit, and a rate that is
-    significantly worse than in the baseline.
+    significantly worse than the first model's or than in the baseline.
     """
     from faceaudit.gate.decision import decide
     from faceaudit.gate.limits import Limit

@@ -134,6 +134,8 @@ def _with_models(options: Options, task: str, key: str, saved: Options) -> tuple
         "datasets": {dataset: faces | _people(options) | given(options, "aligned")},
         task: {"datasets": {dataset: list(options["by"])}, "models": models} | ({key: saved} if saved else {}),
     }
+    if models and saved and next(name for name in options if name in ("model", key)) == key:
+        study["reference"] = next(iter(saved))  # click keeps the options in the order in which they were given.
     return dataset, study
 
 

@@ -10,6 +10,7 @@ from faceaudit.gate.audit import Finished, code
 from faceaudit.gate.baseline import regressions
 from faceaudit.gate.limits import Limit
 from faceaudit.metrics.catalogue import METRICS
+from faceaudit.metrics.uncertainty.comparisons import NOT_COMPARABLE, WORSE
 from faceaudit.metrics.uncertainty.verdicts import EXCEEDS, TOO_LITTLE_DATA
 from faceaudit.report.wording import times
 
@@ -59,7 +60,8 @@ def decide(
     """Return whether the audit in a folder passes.
 
     It fails on a broken set-up, on a group that exceeds the tolerance, on a value beyond one of the `limits`, and on a
-    rate that is significantly worse than in the `baseline` audit. With `strict`, it also must leave nothing undecided.
+    rate that is significantly worse than the first model's or than in the `baseline` audit.
+    With `strict`, it also must leave nothing undecided.
     With a `mitigation`, the two errors are those under that method.
 
     Raises:
@@ -76,6 +78,14 @@ def decide(
             _exceeds(audit, row) for row in exceeding.itertuples()
         ],
     }
+    if len(compared := audit.table("comparison").dropna(subset="verdict")):
+        worse = compared[(compared["verdict"] == WORSE) & compared["metric"].isin(judged["metric"])]
+        failures["each model against the first"] = [
+            f"{row.metric} {audit.where(row)} is worse than with {code(row.reference)}." for row in worse.itertuples()
+        ] + [
+            f"{code(model)} has other pairs than the first model, so the two cannot be compared."
+            for model in compared.loc[compared["verdict"] == NOT_COMPARABLE, "model"].unique()
+        ]
     doubts = [f"The audit left out {code(what)}." for what in audit.table("inputs").dropna(subset="missing")["input"]]
     if limits:
         checked = [found for limit in limits for found in limit.check(audit)]

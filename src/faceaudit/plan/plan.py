@@ -122,6 +122,9 @@ class Plan:
                 Input(f"scores-{name}", f"score file '{name}'", entry.path, self.layout), *self._people(name, entry)
             )
         }
+        models = {name for task, dataset in self.audited_sets() for name in self.models_on(task, dataset)}
+        if study.reference and study.reference not in models and not self.left_out:
+            raise UserError(f"'reference' names '{study.reference}', which is no model of this study")
         if study.detector:
             self.inputs["detector"] = Input("detector", "the face detector", study.detector, self.layout, model=True)
         if not self.audited_sets():

@@ -63,7 +63,7 @@ class Measure(Step):
             dataset=dataset,
             by=plan.audited[task][dataset],
             statistics=Statistics(**plan.study.statistics.model_dump(include=chosen.statistics)),
-            runs=tuple(runs),
+            runs=tuple(sorted(runs, key=lambda run: run.model != plan.study.reference)),
             **plan.target(task),
             edges=plan.study.edges(task, dataset),
             **({"scores": file.path, **file.model_dump(include={"distance", "attributes", "failed"})} if file else {}),

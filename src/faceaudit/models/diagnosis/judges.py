@@ -31,7 +31,10 @@ class Result:
     def clearly_beats(self, other: "Result") -> bool:
         gains = self.per_person - other.per_person
         lead = len(gains) > 2 and gains.mean() > _LEAD * gains.std(ddof=1) / np.sqrt(len(gains))
-        return bool(lead and self.error < _ERRORS_LEFT * other.error)
+        return bool(lead and self.has_far_fewer_errors(other))
+
+    def has_far_fewer_errors(self, other: "Result") -> bool:
+        return self.error < _ERRORS_LEFT * other.error
 
 
 class PairJudge:

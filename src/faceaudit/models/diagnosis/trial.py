@@ -111,8 +111,9 @@ class Trials:
     def best_setups(self) -> tuple[Trial, list[Trial]]:
         """Return the given set-up, and those that are clearly better with the fewest changes: usually one, or none."""
         given = self.run(self.scaling, self.framing, reorder=False)
-        better = [trial for trial in self.finalists() if trial.result.clearly_beats(given.result)]
-        sufficient = [trial for trial in better if not better[0].result.clearly_beats(trial.result)]
+        better = [trial for trial in self.finalists() if trial.result.has_far_fewer_errors(given.result)]
+        best = next((trial.result for trial in better if trial.result.clearly_beats(given.result)), None)
+        sufficient = [trial for trial in better if best and not best.clearly_beats(trial.result)]
         fewest = [trial for trial in sufficient if self.changes(trial) == min(map(self.changes, sufficient))]
         return given, [trial for trial in fewest if trial.result.quality >= ALMOST_AS_GOOD * fewest[0].result.quality]
 
