@@ -86,7 +86,7 @@ def summarise(
     }
     counts = Counter(row.get("verdict") for row in rates.values())
     verdict = judged[0]["verdict"] if judged else NO_VERDICT
-    covered = list(map(_covered, audited))
+    covered, leads = list(map(_covered, audited)), _leads(found, several=len(audited) > 1)
     return {
         "format": FORMAT,
         "faceaudit": version("faceaudit"),
@@ -104,8 +104,9 @@ def summarise(
             for heading, lines in {
                 "Audited": [_line(_scope(covered, date))],
                 "Broken": _capped(_fault_lines(faults), 2),
-                **_leads(found, several=len(audited) > 1),
+                **{heading: leads.pop(heading) for heading, _ in _ROWS.values()},
                 "Next": _next_steps([sentence for _, _, sentence in found], faults),
+                **leads,
             }.items()
             if lines
         ],
