@@ -37,6 +37,11 @@ def test_a_gap_that_is_no_blur_stays_and_without_one_nothing_is_said():
     assert not any(fates for _, fates in gaps(*photographed(1, 1000, 0, 0)).values())
 
 
+def test_a_small_gap_that_the_photos_leave_alone_does_not_close():
+    found = gaps(*photographed(7, 30_000, 0, 0.1))
+    assert found["sharpness"][0][KEY].verdict.high < 1.25 and found["sharpness"][1][KEY] == "stays"
+
+
 def test_lighting_never_counts_towards_the_joint_adjustment():
     pairs, covariates = photographed(2, 3000, *PLANTED["all blur"])
     found = gaps(

@@ -7,7 +7,8 @@ from faceaudit.audits.base import Figure
 from faceaudit.config import DataSet, Sample
 from faceaudit.models.entry import Model, model_spec
 from faceaudit.papers import published
-from faceaudit.plan.plan import Network, Plan
+from faceaudit.plan.models import Network
+from faceaudit.plan.plan import Plan
 from faceaudit.training.settings import Margin
 
 _FAMILIES = {"lbfc": "LBFC", "vit_face": "ViT-Face", "instructblip": "InstructBLIP"}

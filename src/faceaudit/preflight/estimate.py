@@ -9,7 +9,8 @@ from typing import NamedTuple
 from faceaudit.audits.corruptions import CorruptionsAudit
 from faceaudit.data.images.framing import sides
 from faceaudit.explain.conditions import CONDITIONS
-from faceaudit.plan.plan import ON_FACES, Network, Plan
+from faceaudit.plan.models import Network
+from faceaudit.plan.plan import ON_FACES, Plan
 from faceaudit.preflight.findings import Finding
 from faceaudit.preflight.inputs import Size
 

@@ -17,7 +17,8 @@ from faceaudit.models.ensemble import Ensemble
 from faceaudit.models.entry import class_positions, own_classes
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.load import build_classifier, load_given, load_model
-from faceaudit.plan.plan import Network, Plan
+from faceaudit.plan.models import Network
+from faceaudit.plan.plan import Plan
 from faceaudit.preflight.estimate import Speed
 from faceaudit.preflight.inputs import Size
 from faceaudit.training.batches import RESIDENT_SHARE, Examples

@@ -153,9 +153,9 @@ class Quality:
                 yield from (rank, rank**2)
 
     def _fate(self, raw: float, low: float, high: float) -> str:
-        if high <= 1 + self._statistics.tolerance:
-            return CLOSES
-        return NARROWS if high < raw else STAYS if low > 1 else UNDECIDED
+        if high < raw:
+            return CLOSES if high <= 1 + self._statistics.tolerance else NARROWS
+        return STAYS if low > 1 else UNDECIDED
 
 
 def by_group(
