@@ -12,7 +12,7 @@ from faceaudit.steps.networks import NetworkStep
 from faceaudit.steps.registry import STEPS
 from faceaudit.training import losses
 from tests.fake_cuda import fake_gpu
-from tests.golden import cases, networks
+from tests.golden import cases, corruptions, further, networks
 
 SCHEDULE = {"epochs": 1, "batch_size": 24, "precision": "auto"}
 SGD, ADAMW = networks.SGD | SCHEDULE, networks.ADAMW | SCHEDULE
@@ -27,6 +27,8 @@ RUNS = {
     "embed adaface": partial(networks.embed, "adaface"),
     "embed onnx": partial(networks.embed, "onnx"),
     "explain_verifier trained": partial(networks.explain_verifier, "trained", bands=networks.RINGS),
+    "corrupt trained": corruptions.a_sample_of_probes,
+    "estimate_ages onnx": further.scores_of_ages,
     "predict trained": partial(networks.predict, "lbfc residual", [0]),
     "predict given": partial(networks.predict, "vit_face mean", []),
     "explain_classifiers trained": partial(networks.explain_classifiers, "lbfc", [0], networks.RINGS),
