@@ -91,7 +91,7 @@ def test_an_edit_of_the_code_reruns_what_it_changes(finished, tmp_path, edit):
 
 
 def test_corrected_crops_redo_the_audits_and_keep_the_models_unless_those_changed_too(folder, tmp_path):
-    env = edited_code(tmp_path, ("steps/data.py", "    crop: Crop\n", "    version = 2\n    crop: Crop\n"))
+    env = edited_code(tmp_path, ("steps/crops.py", "    crop: Crop\n", "    version = 2\n    crop: Crop\n"))
     before = weights(folder / "results")
     edit_study(folder, schedule(epochs=1))
     said = run(folder, *RUN, env=env)

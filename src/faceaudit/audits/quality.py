@@ -33,7 +33,7 @@ class QualityAudit(Audit):
     """Each gap as it is and at equal photo quality. The verdicts of the task's own audit stay as they are.
 
     Attributes:
-        columns: Further measures of quality, in the face table.
+        columns: Further measures of quality, in the face table. One takes the place of a measure of its name.
     """
 
     name = "quality"
@@ -48,8 +48,8 @@ class QualityAudit(Audit):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name in set(self.columns) & {*_MEASURED, "none"}:
-            raise ValueError(f"the audit has a measure '{name}' of its own; give your column another name")
+        if "none" in self.columns:
+            raise ValueError("'none' stands for the rates as they are; give your column another name")
         return self
 
     def numbers(self) -> Mapping[str, None]:
@@ -94,7 +94,7 @@ class QualityAudit(Audit):
         own = pd.DataFrame({name: results.numbers(name) for name in self.columns}, results.read("crops", run).index)
         if run.network >= len(results.files["quality"]):
             return own
-        return results.read("quality", run).rename(columns={"face_size": "face size"})[list(_MEASURED)].join(own)
+        return results.read("quality", run).rename(columns={"face_size": "face size"})[list(_MEASURED)].assign(**own)
 
     def figures(self, subject: Subject) -> Iterator[Figure]:
         caption = (
