@@ -90,6 +90,14 @@ def test_a_tie_counts_against_the_mate():
     assert rows.loc[("all", "all", "rank_1"), "value"] == 0
 
 
+def test_a_gallery_of_two_that_is_searched_without_a_miss_is_not_broken():
+    faces = pd.DataFrame(
+        {"identity": list("ababc"), "group": list("xyxyx"), "enrolled": [True, True, False, False, False]}
+    )
+    vectors = np.float32([[1, 0], [0, 1], [1, 0.1], [0.1, 1], [-1, -1]])
+    assert Search(faces, vectors, ["group"], Statistics(threshold=0.5)).measure()[1] is None
+
+
 def test_a_broken_set_up_gets_no_verdict():
     faces, embeddings = searched_faces(4, 100)
     for vectors, threshold in ((np.random.default_rng(0).permutation(embeddings), None), (embeddings, 50)):

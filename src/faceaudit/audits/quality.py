@@ -145,7 +145,7 @@ class QualityAudit(Audit):
                     if len(tables["quality_quarters"])
                     else "no measure of quality varies"
                 )
-                yield Sentence(f"Under {name}, {reason}, so the photos have nothing to account for.")
+                yield Sentence(f"Under {name}, {reason}, so none is traced to the photos.")
             capture = [each for each in covariates if each not in (*LIGHTING, TOGETHER)]
             main = TOGETHER if TOGETHER in covariates else next(iter(capture), None)
             for gap in gaps:

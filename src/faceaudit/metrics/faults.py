@@ -34,7 +34,7 @@ def verification_fault(findings: Findings, point: str, statistics: Statistics) -
             f"Impostor pairs outscore genuine ones (AUC {auc.value:.2f}).",
             "If the scores are distances, pass --distance. Otherwise check which pairs are marked genuine.",
         )
-    if _is_chance(2 * auc.value - 1, significant=auc.low > 0.5):
+    if is_chance(2 * auc.value - 1, significant=auc.low > 0.5):
         return Fault(f"The scores tell people apart no better than chance (AUC {auc.value:.2f}).", _CHECK_MODEL)
     if fmr + fnmr > _NEARLY_ALL:
         return Fault(
@@ -60,7 +60,7 @@ def classification_fault(
         return None
     true, guessed = (np.bincount(codes, minlength=len(classes)) / len(codes) for codes in (labels, predicted))
     chance = float(true @ guessed)
-    if not _is_chance((accuracy.value - chance) / (1 - chance), significant=accuracy.low > chance):  # Cohen's kappa
+    if not is_chance((accuracy.value - chance) / (1 - chance), significant=accuracy.low > chance):  # Cohen's kappa
         return None
     if guessed.max() > 1 - _USELESS:
         problem = f"The model calls {guessed.max():.0%} of the faces '{classes[guessed.argmax()]}'."
@@ -69,7 +69,8 @@ def classification_fault(
     return Fault(problem, "Check the order of the classes." if accuracy.high < chance else _CHECK_MODEL)
 
 
-def _is_chance(skill: float, *, significant: bool) -> bool:
+def is_chance(skill: float, *, significant: bool) -> bool:
+    """Return whether a model is no better than a guess, given a skill from 0 for that to 1 without errors."""
     return skill < (_USELESS if significant else _DOUBTFUL)
 
 

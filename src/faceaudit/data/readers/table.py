@@ -32,7 +32,9 @@ def read(path: Path, *, numbered: bool = False, in_place_of_images: Sequence[str
         if numbered or in_place_of_images:
             raise UserError(f"{path} is a folder; saved embeddings and predictions need a face table, with their rows")
         return read_folders(path)
-    table = read_table(path, in_place_of_images or [_IMAGE_COLUMNS])
+    # A list of pairs, which names images, can stand in for the identities.
+    required = [(name, *_IMAGE_COLUMNS) if name == "identity" else name for name in in_place_of_images]
+    table = read_table(path, required or [_IMAGE_COLUMNS])
     column = next((name for name in _IMAGE_COLUMNS if name in table and name not in in_place_of_images), None)
     images = table.pop(column) if column else pd.Series(index=table.index, dtype=TEXT)
     root, notes = path.absolute().parent, Notes()

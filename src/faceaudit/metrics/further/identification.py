@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from faceaudit.errors import Fault, UserError
 from faceaudit.metrics.curves import Curve, Scores, Threshold
-from faceaudit.metrics.faults import judge_findings
+from faceaudit.metrics.faults import is_chance, judge_findings
 from faceaudit.metrics.findings import Finding, Findings, Key, keyed_by_group, with_caveat
 from faceaudit.metrics.frames import ALL, Grouping, flags
 from faceaudit.metrics.further.search import Gallery
@@ -129,9 +129,14 @@ class Search:
 
     def _fault(self, found: Findings) -> Fault | None:
         first = {key[:2]: finding for key, finding in found.items() if key.metric == "rank_1" and finding.total}
-        if first and all(
-            finding.value < 0.1 + 1 / self._gallery.size or finding.low < 1 / self._gallery.size
-            for finding in first.values()
+        chance = 1 / self._gallery.size
+        if (
+            first
+            and chance < 1
+            and all(
+                is_chance((rate.value - chance) / (1 - chance), significant=rate.low > chance)
+                for rate in first.values()
+            )
         ):
             return Fault(
                 f"The right person comes first in {first[ALL, ALL].value:.0%} of the searches.",

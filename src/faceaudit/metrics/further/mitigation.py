@@ -6,7 +6,7 @@ mean of its two faces' thresholds.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -28,6 +28,9 @@ _FALSE_MATCHES = 5  # that a group must expect at the target, to get a threshold
 _PEOPLE, _PAIRS = 5, 100  # that a class needs for the mean and spread of its impostor scores
 _PEOPLE_PER_CLUSTER, _MOST_CLUSTERS, _MOST_CLUSTERED = 50, 20, 20_000
 _JUDGED = {"fmr": "impostor pairs", "fnmr": "genuine pairs"}
+
+Folds = tuple[int, ...]
+"""The folds whose people a fit must not see."""
 
 
 class Method(NamedTuple):
@@ -79,7 +82,7 @@ class Mitigation:
         self._scores, genuine = numbers(pairs, "score"), flags(pairs, "genuine")
         self._genuine = self._cases.among(genuine, "genuine pairs")
         self._impostor = self._cases.among(~genuine & ~np.isnan(self._scores), "scored impostor pairs")
-        impostors, people = self._impostor.rows, self._cases.people
+        people = self._cases.people
         self._given = None if statistics.threshold is None else self._scores.dtype.type(statistics.threshold)
         self.fmr = fmr or self._target()
         self._own, self._point = audited_threshold(self._cases, self._scores, genuine, statistics)
@@ -87,16 +90,24 @@ class Mitigation:
         self._fold = np.random.default_rng(statistics.seed).permutation(len(people.blocks)).astype(np.int32) % FOLDS
         one, other = self._fold[people.first], self._fold[people.second]
         self._couple = (np.minimum(one, other) * FOLDS + np.maximum(one, other)).astype(np.int8)
-        self.methods: dict[Method, Callable[[np.ndarray], Rule]] = {Method("none"): self._unchanged}
+        self.methods: dict[Method, Callable[[Folds], Rule]] = {Method("none"): self._unchanged}
         for way in self._cases.ways[1:]:
-            counts = np.array([len(rows) for rows in way.members(impostors).values()][:-1])
+            members = [self._impostor.members(way)[group].rows for group in way.names]
+            counts = np.array([len(rows) for rows in members])
             if (enough := counts * self.fmr >= _FALSE_MATCHES).any():
-                self.methods[Method("common_threshold", way.by)] = partial(self._common, way, enough)
-                self.methods[Method("group_thresholds", way.by)] = partial(self._by_group, way, enough)
+                own = cache(
+                    partial(
+                        self._by_group,
+                        way,
+                        [rows[: len(rows) * bool(kept)] for rows, kept in zip(members, enough, strict=True)],
+                    )
+                )
+                self.methods[Method("common_threshold", way.by)] = partial(self._strictest, own)
+                self.methods[Method("group_thresholds", way.by)] = own
             self.methods[Method("normalisation", way.by)] = partial(
                 self._normalised, way.first, way.second, len(way.names)
             )
-        if embeddings is not None and len(people.blocks) >= 2 * _PEOPLE_PER_CLUSTER:
+        if embeddings is not None and not people.unknown and len(people.blocks) >= 2 * _PEOPLE_PER_CLUSTER:
             self._faces = pairs["a"].to_numpy(), pairs["b"].to_numpy()
             self._directions = np.nan_to_num(unit(embeddings))
             self._portraits = np.zeros((len(people.blocks), embeddings.shape[1]), np.float32)
@@ -107,14 +118,10 @@ class Mitigation:
 
     def held_out(self, method: Method) -> np.ndarray:
         """Return whether each pair matches, by a rule that was fitted without the folds of its two people."""
-        matched, impostors = np.zeros(len(self._scores), bool), self._impostor.rows
-        couples = self._couple[impostors]
+        matched = np.zeros(len(self._scores), bool)
         for folds in combinations_with_replacement(range(FOLDS), 2):
             if len(rows := np.flatnonzero(self._couple == folds[0] * FOLDS + folds[1])):
-                free = np.array([{*divmod(couple, FOLDS)}.isdisjoint(folds) for couple in range(FOLDS**2)])
-                if not len(fitted := impostors[free[couples]]):
-                    raise UserError("mitigation is fitted on some people and measured on others, and there are too few")
-                matched[rows] = self._scores[rows] >= self.methods[method](fitted).for_pairs(rows)
+                matched[rows] = self._scores[rows] >= self.methods[method](folds).for_pairs(rows)
         return matched
 
     def measure(self, method: Method) -> Findings:
@@ -128,7 +135,7 @@ class Mitigation:
 
     def deployed(self, method: Method) -> Iterator[tuple[str, float, np.ndarray | None]]:
         """Yield each class's name, threshold and centre, fitted on all people. The class `all` is for other faces."""
-        rule = self.methods[method](self._impostor.rows)
+        rule = self.methods[method](())
         names = next(way.names for way in self._cases.ways if way.by == method.by)
         for number, threshold in enumerate(rule.thresholds[:-1]):
             centre = None if rule.centres is None else rule.centres[number]
@@ -137,32 +144,41 @@ class Mitigation:
 
     def _target(self) -> float:
         impostors = self._impostor.rows
-        if self._given is not None and (accepted := (self._scores[impostors] >= self._given).sum()) >= _FALSE_MATCHES:
-            return float(f"{accepted / len(impostors):.2g}")
+        if self._given is not None:
+            accepted = max((self._scores[impostors] >= self._given).sum(), 1)
+            return float(f"{accepted / max(len(impostors), 1):.2g}")
         return self._statistics.fmr or fmr_with_power(self._cases.ways, impostors)
 
-    def _unchanged(self, fitted: np.ndarray) -> Rule:
+    def _unchanged(self, folds: Folds) -> Rule:
         return Rule(np.array([self._own]))
 
-    def _by_group(self, way: Grouping, enough: np.ndarray, fitted: np.ndarray) -> Rule:
-        """Return each group's own threshold for the target. Without enough pairs, it gets the strictest."""
-        members = list(way.members(fitted).values())[:-1]
+    def _without(self, folds: Folds, rows: np.ndarray) -> np.ndarray:
+        """Return those of some pairs that have nobody in the folds, or refuse to leave no impostors at all."""
+        free = np.array([{*divmod(couple, FOLDS)}.isdisjoint(folds) for couple in range(FOLDS**2)])
+        if not len(left := rows[free[self._couple[rows]]]) and rows is self._impostor.rows:
+            raise UserError("mitigation is fitted on some people and measured on others, and there are too few")
+        return left
+
+    def _by_group(self, way: Grouping, members: Sequence[np.ndarray], folds: Folds) -> Rule:
+        """Return each group's own threshold for the target. One without impostor pairs to fit on gets the strictest."""
         own = np.full(len(members) + 1, np.nan, self._scores.dtype)
         for group, rows in enumerate(members):
-            if enough[group] and len(rows):
-                own[group] = _threshold(self._scores[rows], self.fmr)
-        strictest = _threshold(self._scores[fitted], self.fmr) if np.isnan(own).all() else np.nanmax(own)
-        return Rule(np.nan_to_num(own, nan=strictest), way.first, way.second)
+            if len(fitted := self._without(folds, rows)):
+                own[group] = _threshold(self._scores[fitted], self.fmr)
+        if np.isnan(own).all():
+            own[-1] = _threshold(self._scores[self._without(folds, self._impostor.rows)], self.fmr)
+        return Rule(np.nan_to_num(own, nan=np.nanmax(own)), way.first, way.second)
 
-    def _common(self, way: Grouping, enough: np.ndarray, fitted: np.ndarray) -> Rule:
-        return Rule(self._by_group(way, enough, fitted).thresholds[-1:])
+    def _strictest(self, by_group: Callable[[Folds], Rule], folds: Folds) -> Rule:
+        return Rule(by_group(folds).thresholds[-1:])
 
-    def _normalised(self, first: np.ndarray, second: np.ndarray, classes: int, fitted: np.ndarray) -> Rule:
+    def _normalised(self, first: np.ndarray, second: np.ndarray, classes: int, folds: Folds) -> Rule:
         """Return thresholds equally many standard deviations above each class's own impostor scores.
 
         All pairs together then meet the target. A class with too few pairs is taken to be like the others pooled.
         """
-        one, other, scores = first[fitted], second[fitted], self._scores[fitted].astype(np.float64)
+        fitted = self._without(folds, self._impostor.rows)
+        one, other, scores = first[fitted], second[fitted], self._scores[fitted]
         inside = (one == other) & (one >= 0)
         own, values, people = one[inside], scores[inside], self._cases.people
         counts = np.bincount(own, minlength=classes + 1)
@@ -176,19 +192,18 @@ class Mitigation:
         standard = (2 * scores - means[one] - means[other]) / (spreads[one] + spreads[other])
         return Rule(means + _threshold(standard, self.fmr) * spreads, first, second)
 
-    def _by_cluster(self, fitted: np.ndarray) -> Rule:
+    def _by_cluster(self, folds: Folds) -> Rule:
         """Return normalised thresholds for clusters of people, which need no label (after Terhörst et al., 2020)."""
         from scipy.cluster.vq import kmeans
 
-        people, known = self._cases.people, np.zeros(len(self._portraits), bool)
-        known[people.first[fitted]] = known[people.second[fitted]] = True
+        known = ~np.isin(self._fold, folds) & self._portraits.any(axis=1)
         portraits = unit(self._portraits[known][:_MOST_CLUSTERED])
         count = min(len(self._portraits) // _PEOPLE_PER_CLUSTER, _MOST_CLUSTERS)
         centres = kmeans(portraits, portraits[:count], thresh=1e-3)[0]
         sizes = np.bincount((portraits @ centres.T).argmax(axis=1), minlength=len(centres))
         centres = unit(centres[sizes >= min(_PEOPLE, sizes.max())])  # A centre must not be one person's face.
         cluster = (self._directions @ centres.T).argmax(axis=1).astype(np.int16)
-        rule = self._normalised(cluster[self._faces[0]], cluster[self._faces[1]], len(centres), fitted)
+        rule = self._normalised(cluster[self._faces[0]], cluster[self._faces[1]], len(centres), folds)
         return Rule(rule.thresholds, rule.first, rule.second, centres)
 
 
