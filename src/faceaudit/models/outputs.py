@@ -5,9 +5,14 @@ import numpy as np
 _CHUNK = 2048
 
 
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Return rows scaled to length 1. A row of zeros stays as it is."""
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-30)
+
+
 def similarities(embeddings: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Return the cosine similarity of rows `a` and `b`, pair by pair, in float32. A row of zeros scores 0."""
-    directions = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True).clip(min=1e-30)
+    directions = unit(embeddings)
     if len(directions) ** 2 <= 4 * len(a):
         return (directions @ directions.T)[a, b]
     scores = np.empty(len(a), dtype=np.float32)

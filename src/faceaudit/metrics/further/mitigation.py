@@ -17,11 +17,11 @@ from faceaudit.errors import UserError
 from faceaudit.metrics.curves import threshold_between
 from faceaudit.metrics.findings import Findings
 from faceaudit.metrics.frames import ALL, Grouping, flags, numbers
-from faceaudit.metrics.further.search import unit
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.cases import Cases
 from faceaudit.metrics.uncertainty.verdicts import with_verdicts
 from faceaudit.metrics.verifier import audited_threshold, fmr_with_power
+from faceaudit.models.outputs import unit
 
 FOLDS = 5
 _FALSE_MATCHES = 5  # that a group must expect at the target, to get a threshold of its own
@@ -83,9 +83,8 @@ class Mitigation:
         self._genuine = self._cases.among(genuine, "genuine pairs")
         self._impostor = self._cases.among(~genuine & ~np.isnan(self._scores), "scored impostor pairs")
         people = self._cases.people
-        self._given = None if statistics.threshold is None else self._scores.dtype.type(statistics.threshold)
-        self.fmr = fmr or self._target()
         self._own, self._point = audited_threshold(self._cases, self._scores, genuine, statistics)
+        self.fmr = fmr or self._target()
 
         self._fold = np.random.default_rng(statistics.seed).permutation(len(people.blocks)).astype(np.int32) % FOLDS
         one, other = self._fold[people.first], self._fold[people.second]
@@ -93,15 +92,9 @@ class Mitigation:
         self.methods: dict[Method, Callable[[Folds], Rule]] = {Method("none"): self._unchanged}
         for way in self._cases.ways[1:]:
             members = [self._impostor.members(way)[group].rows for group in way.names]
-            counts = np.array([len(rows) for rows in members])
-            if (enough := counts * self.fmr >= _FALSE_MATCHES).any():
-                own = cache(
-                    partial(
-                        self._by_group,
-                        way,
-                        [rows[: len(rows) * bool(kept)] for rows, kept in zip(members, enough, strict=True)],
-                    )
-                )
+            enough = [rows if len(rows) * self.fmr >= _FALSE_MATCHES else rows[:0] for rows in members]
+            if any(map(len, enough)):
+                own = cache(partial(self._by_group, way, enough))
                 self.methods[Method("common_threshold", way.by)] = partial(self._strictest, own)
                 self.methods[Method("group_thresholds", way.by)] = own
             self.methods[Method("normalisation", way.by)] = partial(
@@ -144,8 +137,8 @@ class Mitigation:
 
     def _target(self) -> float:
         impostors = self._impostor.rows
-        if self._given is not None:
-            accepted = max((self._scores[impostors] >= self._given).sum(), 1)
+        if self._statistics.threshold is not None:
+            accepted = max((self._scores[impostors] >= self._own).sum(), 1)
             return float(f"{accepted / max(len(impostors), 1):.2g}")
         return self._statistics.fmr or fmr_with_power(self._cases.ways, impostors)
 

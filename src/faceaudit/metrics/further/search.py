@@ -4,12 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from faceaudit.models.outputs import unit
+
 _PROBES, _PHOTOS = 2048, 2048  # One block's scores stay in the processor's cache.
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Return rows scaled to length 1, in float32."""
-    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)).astype(np.float32, copy=False)
 
 
 class Gallery:

@@ -14,6 +14,7 @@ from faceaudit.metrics.findings import Finding, Findings, Key, typed_table
 from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.rates import Z, difference_interval
+from faceaudit.metrics.uncertainty.verdicts import with_its_failures
 
 BETTER, WORSE, UNDECIDED = "better", "worse", "undecided"
 NOT_COMPARABLE = "not comparable"
@@ -45,9 +46,9 @@ def judged_rates(findings: Findings) -> Judged:
         key._replace(operating_point=None): Resampled(
             rate.value, rate.mean.design.freedom + 1, rate.error * rate.scores
         )
-        for key, finding in findings.items()
+        for key in findings
         if METRICS[key.metric].error and (key.by == ALL or key.group != ALL)
-        if (rate := findings.get(key._replace(metric=with_failures(key.metric)), finding).rate)
+        if (rate := findings[with_its_failures(key, findings)].rate)
     }
 
 
