@@ -9,8 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.further.age import estimates
-from benchmarks.further.identification import searched_faces
 from benchmarks.harness import timed
 
 CHECKOUT = Path(__file__).parents[1]
@@ -21,36 +19,6 @@ def wait(what: str, folder: Path, *command: object) -> None:
     line = [Path(sys.executable).with_name(program), *arguments]
     _, seconds = timed(lambda: subprocess.run(line, cwd=folder, check=True, capture_output=True))
     print(f"| {what} | {seconds:.1f} s |", flush=True)
-
-
-def saved_outputs(folder: Path) -> None:
-    """Print the waits for the audits that run no network, at two sizes."""
-    for people in (1000, 10_000):
-        faces, embeddings = searched_faces(1, people // 2)
-        faces.assign(sharpness=np.random.default_rng(0).random(len(faces))).to_csv(folder / "people.csv", index=False)
-        np.save(folder / "embeddings.npy", embeddings)
-        estimates(1, people // 2).rename(columns={"true_age": "age", "estimate": "said"}).to_csv(
-            folder / "ages.csv", index=False
-        )
-        saved = ("people.csv", "--embeddings", "embeddings.npy", "--by", "group")
-        commands = {
-            "`verify --embeddings`": ("verify", *saved),
-            "with `--mitigate`": ("verify", *saved, "--mitigate"),
-            "with `--covariate`": ("verify", *saved, "--covariate", "sharpness"),
-            "`identify --embeddings`": ("identify", *saved),
-            "`age --predicted`": ("age", "ages.csv", "--predicted", "said", "--target", "age", "--by", "group"),
-        }
-        for number, (what, command) in enumerate(commands.items()):
-            wait(f"{what}, {people:,} people", folder, "faceaudit", *command, "--out", f"{people}-{number}")
-        wait(
-            f"`gate --baseline`, {people:,} people",
-            folder,
-            "faceaudit",
-            "gate",
-            f"{people}-1",
-            "--baseline",
-            f"{people}-0",
-        )
 
 
 def main() -> None:
@@ -84,7 +52,6 @@ def main() -> None:
         )
         code = "import pandas, faceaudit.metrics as m; m.verification_metrics(pandas.read_csv('scores.csv'), ['group'])"
         wait("The same measures in a new Python process", folder, "python", "-c", code)
-        saved_outputs(folder)
         subprocess.run(
             [Path(sys.executable).with_name("faceaudit"), "init", folder / "demo"], check=True, capture_output=True
         )
