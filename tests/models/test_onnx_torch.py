@@ -10,10 +10,11 @@ from faceaudit.models.base import agree, probe_images
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.load import load_model
-from faceaudit.models.onnx import engines
+from faceaudit.models.onnx import interpreter
 from faceaudit.models.onnx import network as onnx_network
-from faceaudit.models.onnx.engines import OnnxRuntime, Torch
+from faceaudit.models.onnx.engines import OnnxRuntime
 from faceaudit.models.onnx.graph import read_onnx, with_free_batch
+from faceaudit.models.onnx.interpreter import Torch
 from tests.models.test_onnx import CPU, GRAPHS, PIXELS, spec_of, write
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -76,14 +77,14 @@ def test_awkward_graphs_run_one_way_or_another(tmp_path, as_on_a_gpu, name):
 
 
 def test_a_graph_is_folded_once_for_all_precisions_and_never_runs_in_tf32(tmp_path, monkeypatch, as_on_a_gpu):
-    folds, seen, fold = [], set(), engines._folded
+    folds, seen, fold = [], set(), interpreter.fold_constants
 
     def flatten(x, axis=1):
         seen.add((torch.backends.cudnn.conv.fp32_precision != "ieee", torch.is_autocast_enabled("cpu")))
         return x.flatten(axis)
 
-    monkeypatch.setattr(engines, "_folded", lambda graph: folds.append(graph) or fold(graph))
-    monkeypatch.setitem(engines.OPERATORS, "Flatten", flatten)
+    monkeypatch.setattr(interpreter, "fold_constants", lambda graph: folds.append(graph) or fold(graph))
+    monkeypatch.setitem(interpreter.OPERATORS, "Flatten", flatten)
     model = load_model(spec_of(write(tmp_path, GRAPHS["free"][0])))
     halved, exact = (prepare(model, CPU, precision) for precision in ("bfloat16", "float32"))
     exact(PIXELS), model(PIXELS)

@@ -1,4 +1,4 @@
-"""Run an ONNX graph with one of three engines: OpenVINO on the CPU, torch on a GPU, or ONNX Runtime on either.
+"""Run an ONNX graph on OpenVINO, which serves the CPU, or on ONNX Runtime, which serves a GPU too.
 
 Each takes images in the graph's own layout, returns float32 rows, and raises RuntimeError if it cannot run the graph.
 """
@@ -19,7 +19,6 @@ from torch import Tensor
 from faceaudit.errors import UserError
 from faceaudit.models.base import as_rows
 from faceaudit.models.onnx import graph as onnx_graph
-from faceaudit.models.onnx.operators import OPERATORS
 from faceaudit.telemetry import switch_off_telemetry
 
 # What an OpenVINO stream takes at once: enough to reuse the weights, little enough to stay in the cache.
@@ -65,7 +64,7 @@ class OpenVino:
         def finish_oldest() -> None:
             request, count = running.popleft()
             request.wait()
-            rows.append(_as_rows(torch.from_numpy(request.get_output_tensor(0).data.copy()), count))
+            rows.append(output_rows(torch.from_numpy(request.get_output_tensor(0).data.copy()), count))
 
         for start, request in zip(range(0, len(images), step), cycle(self.requests)):
             if len(running) == len(self.requests):
@@ -120,7 +119,7 @@ class OnnxRuntime:
             binding.bind_input(self.input, *place, self.input_type.type, tuple(x.shape), x.data_ptr())
             binding.bind_output(self.output, "cpu")
             self.session.run_with_iobinding(binding)
-        return _as_rows(torch.from_numpy(binding.copy_outputs_to_cpu()[0]), len(x)).to(x.device)
+        return output_rows(torch.from_numpy(binding.copy_outputs_to_cpu()[0]), len(x)).to(x.device)
 
     def all_outputs(self, x: Tensor) -> dict[str, np.ndarray]:
         """Return those of the graph's outputs that are tensors, as they come, for images on the CPU."""
@@ -130,42 +129,8 @@ class OnnxRuntime:
         return {output.name: value for output, value in named if isinstance(value, np.ndarray)}
 
 
-class Torch:
-    """An interpreter of the nodes that ONNX Runtime leaves after folding constants and batch norms.
-
-    One instance serves every precision: the caller's autocast sets it, and `precision` is ignored.
-    """
-
-    def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
-        folded = _folded(graph).graph
-        if unknown := {node.op_type for node in folded.node} - OPERATORS.keys():
-            raise RuntimeError(f"no torch form of {', '.join(sorted(unknown))}")
-        self.input, self.output = folded.input[0].name, folded.output[0].name
-        self.constants: dict[str, Any] = {"": None}  # The name of an optional input that is left out.
-        for stored in folded.initializer:
-            value = torch.tensor(onnx.numpy_helper.to_array(stored))
-            # Integers are shapes and axes, which the host needs.
-            self.constants[stored.name] = _channels_last(value.to(device)) if value.is_floating_point() else value
-        self.nodes = [
-            (node, {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute})
-            for node in folded.node
-        ]
-        self.last_user = {name: node.output[0] for node in folded.node for name in node.input if name != self.output}
-
-    def __call__(self, x: Tensor) -> Tensor:
-        values = self.constants | {self.input: _channels_last(x)}
-        try:
-            for node, attributes in self.nodes:
-                values[node.output[0]] = OPERATORS[node.op_type](*(values[name] for name in node.input), **attributes)
-                for name in set(node.input):
-                    if self.last_user.get(name) == node.output[0]:
-                        del values[name]
-            return _as_rows(values[self.output], len(x))
-        except (TypeError, ValueError, LookupError) as error:
-            raise RuntimeError(f"no torch form of its {node.op_type}: {error}") from error
-
-
-def _folded(graph: onnx.ModelProto) -> onnx.ModelProto:
+def fold_constants(graph: onnx.ModelProto) -> onnx.ModelProto:
+    """Return the graph that ONNX Runtime leaves after folding constants and batch norms."""
     switch_off_telemetry()
     import onnxruntime
 
@@ -179,11 +144,7 @@ def _folded(graph: onnx.ModelProto) -> onnx.ModelProto:
         return onnx.load(file.name)
 
 
-def _channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
-
-
-def _as_rows(output: Tensor, count: int) -> Tensor:
+def output_rows(output: Tensor, count: int) -> Tensor:
     """Return the output as float32 (count, values), even if a model for single images has dropped the batch axis."""
     return (output.reshape(1, -1) if count == 1 else as_rows(output, count)).float()
 

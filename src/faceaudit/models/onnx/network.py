@@ -24,7 +24,8 @@ from faceaudit.models.base import (
     without_tf32,
 )
 from faceaudit.models.onnx import graph as onnx_graph
-from faceaudit.models.onnx.engines import OnnxRuntime, OpenVino, Torch
+from faceaudit.models.onnx.engines import OnnxRuntime, OpenVino
+from faceaudit.models.onnx.interpreter import Torch
 
 logger = logging.getLogger(__name__)
 
