@@ -73,17 +73,32 @@ def test_winograd_and_its_gradients_equal_the_direct_convolution(shape, size):
 
 @pytest.mark.parametrize("capability", ["AVX2", "AVX512", "DEFAULT"])
 @pytest.mark.parametrize("kind", ["iresnet", "other"])
-def test_a_long_job_gets_winograd_only_with_avx2_and_the_same_results(tmp_path, monkeypatch, kind, capability):
+def test_an_untimed_job_gets_winograd_only_with_avx2_and_the_same_results(tmp_path, monkeypatch, kind, capability):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     model = resnet(tmp_path, {"width": 32, "blocks": [1, 1, 1, 1], "embedding": 16})
     if kind == "other":
         model = wrapped(nn.Conv2d(3, 96, 4, 4), nn.ReLU(), nn.BatchNorm2d(96), nn.Conv2d(96, 96, 3, padding=1))
-    run, calls, forward = prepare(model, CPU, passes=10_000), [], WinogradConv2d.forward
+    run, calls, forward = prepare(model, CPU, passes=100), [], WinogradConv2d.forward
     monkeypatch.setattr(WinogradConv2d, "forward", lambda self, x: calls.append(1) or forward(self, x))
     rows = run(CROPS[:11])
     assert bool(calls) == (capability == "AVX2")
     assert error(rows, model(CROPS[:11])) < 1e-5
     assert error(run(CROPS[10:11]), rows[10:]) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("rates", "chosen"),
+    [((10, 9, 9), "Winograd"), ((10, 10.3, 9), "Winograd"), ((10, 12, 9), "channels last"), ((0, 9, 12), "plain")],
+)
+def test_a_long_job_takes_the_clearly_fastest_form_and_resumes_with_it(tmp_path, monkeypatch, rates, chosen):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    model, timings = resnet(tmp_path, {"width": 32, "blocks": [1, 1, 1, 1], "embedding": 16}), iter(rates)
+    monkeypatch.setattr(tuning, "_images_a_second", lambda *_: next(timings))  # A second timing would raise.
+    first, resumed = (prepare(model, CPU, passes=10**6, state=tmp_path / "state")(CROPS) for _ in range(2))
+    assert [file.read_text() for file in (tmp_path / "state").iterdir()] == [chosen]
+    assert torch.equal(first, resumed)
+    assert torch.equal(first, prepare(model, CPU, passes=100)(CROPS)) == (chosen == "Winograd")
+    assert error(first, model(CROPS)) < 1e-5
 
 
 def test_only_batch_norms_that_follow_a_layer_are_folded(tmp_path):

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from faceaudit.models.base import Precision, autocast
 from faceaudit.models.catalogue import ARCHITECTURES
 from faceaudit.models.inference.runtime import half_precision
-from faceaudit.models.inference.winograd import with_winograd
+from faceaudit.models.inference.winograd import usually_faster, with_winograd
 from faceaudit.models.spec import ModelSpec
 from faceaudit.training import distributed
 from faceaudit.training.batches import Batch, Examples, network_input
@@ -60,7 +60,7 @@ class Learner:
         self.precision: Precision = "float32" if examples.are_features else training_precision(schedule, self.device)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == "float16")
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=self.device)
-        winograd = static and self.device.type == "cpu" and self.precision == "float32"
+        winograd = static and usually_faster(self.device) and self.precision == "float32"
         self.embed: Callable[[Tensor], Tensor] = distributed.replicate(with_winograd(network) if winograd else network)
         if self.device.type == "cuda":
             torch.backends.cudnn.benchmark = True

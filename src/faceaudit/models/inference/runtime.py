@@ -4,7 +4,6 @@ import copy
 import logging
 import os
 import re
-from math import prod
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +14,7 @@ from faceaudit.data.images.framing import Size, sides
 from faceaudit.errors import UserError
 from faceaudit.models.base import CompiledNetwork, FaceModel, Precision, Runner, probe_images, without_tf32
 from faceaudit.models.classifier import Classifier
-from faceaudit.models.inference.tuning import optimise
+from faceaudit.models.inference.tuning import optimise, scaled_batch
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +85,12 @@ def half_precision(device: torch.device) -> Literal["float16", "bfloat16"] | Non
 
 @without_tf32()
 def prepare(
-    model: FaceModel | Classifier, device: torch.device, precision: Precision = "float32", *, passes: int = 0
+    model: FaceModel | Classifier,
+    device: torch.device,
+    precision: Precision = "float32",
+    *,
+    passes: int = 0,
+    state: Path | None = None,
 ) -> Runner:
     """Return a function that computes the outputs of `model` as fast as possible. `model` is not changed.
 
@@ -96,6 +100,7 @@ def prepare(
     Args:
         precision: The type of the operands of convolutions and matrix products. float32 never means TF32.
         passes: How many images will come, to decide whether a slower start-up pays off.
+        state: The job's folder for partial results, which keeps a timed choice for a resumed job.
     """
     device = torch.device(device)
     if isinstance(model, Classifier):
@@ -107,7 +112,7 @@ def prepare(
             engine, normalise = model.network.engine(device, precision), model.normalise
             return _Batched(lambda pixels: engine(normalise(pixels)), size, _BATCH_OF_ENGINES)
         with torch.no_grad():
-            run, batch_size = optimise(model, probe_images(size).to(device), precision, passes)
+            run, batch_size = optimise(model, probe_images(size).to(device), precision, passes, state)
     except torch.OutOfMemoryError as error:
         raise UserError(_NO_MEMORY.format(device)) from error
     return _Batched(run, size, batch_size)
@@ -119,7 +124,7 @@ class _Batched:
     def __init__(self, run: Runner, size: Size, batch_size: int) -> None:
         self.run = run
         self.shape = (3, *sides(size))
-        self.batch_size = max(1, batch_size * 112**2 // max(prod(sides(size)), 56**2))
+        self.batch_size = scaled_batch(batch_size, sides(size))
 
     @torch.no_grad()
     @without_tf32()

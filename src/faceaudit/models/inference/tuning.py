@@ -1,46 +1,111 @@
 """Optimise a torch model for inference: folded batch norm, memory layout, Winograd and compilation."""
 
 import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from faceaudit.files import atomic
 from faceaudit.models.architectures.iresnet import IResNet
 from faceaudit.models.base import FaceModel, Precision, Runner, agree, autocast, run_with_hook, trying_size
 from faceaudit.models.inference.folding import fold_batch_norm
-from faceaudit.models.inference.winograd import suits_winograd, with_winograd
+from faceaudit.models.inference.winograd import suits_winograd, usually_faster, with_winograd
 
 logger = logging.getLogger(__name__)
 
 _GPU_BATCH = 512
 _PASSES_FOR_WINOGRAD = 64
+# The batches from which a timing of each form, which takes three, is a small part of the job.
+_BATCHES_TO_TIME = 250
+_CLEAR_GAIN = 1.05
 # The work from which fused kernels win back the time that compiling takes: about 550,000 passes of iresnet34.
 _FLOPS_TO_COMPILE = 5e15
 _SMALLEST_COMPILED_BATCH = 16
 
+_Form = Callable[[], tuple[Runner, int]]
+"""Converts the weights in place, and returns their runner and its batch size at 112 px."""
 
-def optimise(model: FaceModel, probe: Tensor, precision: Precision, passes: int) -> tuple[Runner, int]:
-    """Return the fastest runner of a torch model that keeps its outputs on `probe`, and its batch size at 112 px."""
+
+def optimise(
+    model: FaceModel, probe: Tensor, precision: Precision, passes: int, state: Path | None = None
+) -> tuple[Runner, int]:
+    """Return the fastest runner of a torch model that keeps its outputs on `probe`, and its batch size at 112 px.
+
+    A long job times the forms in which the model can run, and keeps its choice in the folder `state`, since each form
+    rounds differently. A short job takes the one that is usually fastest.
+    """
     device = probe.device
     expected, flops = _count_flops(model, probe)
-    model = fold_batch_norm(model, probe)
-    last, work = torch.channels_last, passes * flops
+    batch_size = _GPU_BATCH if device.type == "cuda" else max(8, 2 * torch.get_num_threads())
+    timed = passes >= _BATCHES_TO_TIME * batch_size
+    forms = _forms(fold_batch_norm(model, probe), probe, expected, precision, batch_size, passes, timed)
+    name = next(iter(forms))
+    record = state and state / f"form-{device.type}-{precision}.txt"
+    if record and record.exists() and record.read_text() in forms:
+        name = record.read_text()
+    elif timed and len(forms) > 1:
+        name = _fastest(forms, probe)
+        if record:
+            with atomic(record) as scratch:
+                scratch.write_text(name)
+    run, batch_size = forms[name]()
+    return _compiled(run) if device.type == "cuda" and passes * flops > _FLOPS_TO_COMPILE else run, batch_size
 
-    on_cpu = (device.type, precision) == ("cpu", "float32")
-    if on_cpu and passes >= _PASSES_FOR_WINOGRAD and any(map(suits_winograd, model.modules())):
-        fast, batch_size = _chunk_early_layers(_convert_weights(with_winograd(model), last))
-        if _reproduces(expected, fast, probe, tolerance=2e-5):
-            return _runner(fast, device, precision, last), batch_size
 
+def _forms(
+    model: FaceModel, probe: Tensor, expected: Tensor, precision: Precision, batch_size: int, passes: int, timed: bool
+) -> dict[str, _Form]:
+    """Return the forms that give the expected rows, by name. The first is the one that is usually fastest."""
+    device, last = probe.device, torch.channels_last
+
+    def form(network: FaceModel, layout: torch.memory_format, size: int = batch_size) -> tuple[Runner, int]:
+        return _runner(_convert_weights(network, layout, getattr(torch, precision)), device, precision, layout), size
+
+    forms: dict[str, _Form] = {"plain": partial(form, model, torch.contiguous_format)}
     # A network that reshapes with `view` cannot take channels-last activations.
     has_convolutions = any(isinstance(module, nn.Conv2d) for module in model.modules())
-    takes_last = has_convolutions and _reproduces(expected, _convert_weights(model, last), probe)
-    layout = last if takes_last else torch.contiguous_format
-    run = _runner(_convert_weights(model, layout, getattr(torch, precision)), device, precision, layout)
-    if device.type == "cuda" and work > _FLOPS_TO_COMPILE:
-        run = _compiled(run)
-    return run, _GPU_BATCH if device.type == "cuda" else max(8, 2 * torch.get_num_threads())
+    if has_convolutions and _reproduces(expected, _convert_weights(model, last), probe):
+        forms = {"channels last": partial(form, model, last), **forms}
+    usual = usually_faster(device) and passes >= _PASSES_FOR_WINOGRAD
+    if precision == "float32" and (usual or timed) and any(map(suits_winograd, model.modules())):
+        fast = with_winograd(model)
+        fast, size = _chunk_early_layers(fast) if device.type == "cpu" else (fast, batch_size)
+        if _reproduces(expected, fast, probe, tolerance=2e-5):
+            winograd: dict[str, _Form] = {"Winograd": partial(form, fast, last, size)}
+            forms = winograd | forms if usual else forms | winograd
+    return forms
+
+
+def _fastest(forms: dict[str, _Form], probe: Tensor) -> str:
+    """Return the name of the fastest form. The first stays unless another is clearly faster."""
+    rates = {name: _images_a_second(*form(), probe) for name, form in forms.items()}
+    logger.info("Images a second: %s", ", ".join(f"{name} {rate:,.0f}" for name, rate in rates.items()))
+    rates[next(iter(rates))] *= _CLEAR_GAIN
+    return max(rates, key=rates.__getitem__)
+
+
+def _images_a_second(run: Runner, batch_size: int, probe: Tensor) -> float:
+    """Return the rate in the fastest of three batches, or zero if they do not fit into memory."""
+    pixels, seconds = probe[:1].repeat(scaled_batch(batch_size, probe.shape[2:]), 1, 1, 1), []
+    try:
+        for _ in range(3):
+            start = time.perf_counter()
+            run(pixels).cpu()
+            seconds.append(time.perf_counter() - start)
+    except torch.OutOfMemoryError:
+        return 0
+    return len(pixels) / min(seconds)
+
+
+def scaled_batch(batch_size: int, sides: tuple[int, ...]) -> int:
+    """Return the batch size for images of this height and width, given that for 112 px."""
+    return max(1, batch_size * 112**2 // max(prod(sides), 56**2))
 
 
 def _chunk_early_layers(model: FaceModel) -> tuple[FaceModel, int]:

@@ -1,4 +1,4 @@
-"""Convolve with a quarter of the multiplications or fewer (Lavin and Gray, 2016), in float32 on the CPU.
+"""Convolve with a quarter of the multiplications or fewer (Lavin and Gray, 2016), in float32.
 
 A direct convolution already runs at the processor's peak, so only doing less can be faster. Every step here is a
 matrix product, which autograd can differentiate, on activations stored as (height, width, batch, channels). In that
@@ -30,7 +30,7 @@ def _evaluation(points: int, terms: int) -> Tensor:
 
 @cache
 @torch.inference_mode(False)  # Training may come to use what inference has cached.
-def _transforms(kernel: int, tile: int, side: int, *, by_tile: bool) -> tuple[Tensor, Tensor]:
+def _transforms(kernel: int, tile: int, side: int, device: torch.device, *, by_tile: bool) -> tuple[Tensor, Tensor]:
     """Return the matrices from a side's inputs to the points of all its tiles, and from those to its outputs."""
     points, count = tile + kernel - 1, -(-side // tile)
     into, back = torch.zeros(count, points, count * tile + kernel - 1), torch.zeros(count * tile, count, points)
@@ -39,7 +39,8 @@ def _transforms(kernel: int, tile: int, side: int, *, by_tile: bool) -> tuple[Te
         back[i * tile : (i + 1) * tile, i] = _evaluation(points, tile).T
     if not by_tile:
         into, back = into.transpose(0, 1), back.transpose(1, 2)
-    return into.flatten(0, 1)[:, kernel // 2 :][:, :side].contiguous(), back.flatten(1)[:side].contiguous()
+    into, back = into.flatten(0, 1)[:, kernel // 2 :][:, :side], back.flatten(1)[:side]
+    return into.contiguous().to(device), back.contiguous().to(device)
 
 
 class WinogradConv2d(nn.Module):
@@ -57,8 +58,10 @@ class WinogradConv2d(nn.Module):
         size = self.conv.kernel_size[0]
         tile = min(_TILES[size], key=lambda tile: -(-width // tile) * (tile + size - 1))
         points, kernels = tile + size - 1, self._kernels(tile)
-        into_rows, from_rows = _transforms(size, tile, height, by_tile=True)
-        into, back = (matrix.expand(points, -1, -1) for matrix in _transforms(size, tile, width, by_tile=False))
+        into_rows, from_rows = _transforms(size, tile, height, x.device, by_tile=True)
+        into, back = (
+            matrix.expand(points, -1, -1) for matrix in _transforms(size, tile, width, x.device, by_tile=False)
+        )
         rows = []
         for row in (into_rows @ x.permute(2, 3, 0, 1).reshape(height, -1)).view(-1, points, width, batch * channels):
             products = torch.bmm(torch.bmm(into, row).view(points**2, -1, channels), kernels)
@@ -74,24 +77,25 @@ class WinogradConv2d(nn.Module):
             return self.cached_kernels[tile]
         weight = self.conv.weight.permute(2, 3, 1, 0)
         along = _evaluation(tile + len(weight) - 1, len(weight))
-        kernels = (torch.kron(along, along).float() @ weight.flatten(0, 1).flatten(1)).unflatten(1, weight.shape[2:])
+        kernels = (torch.kron(along, along).to(weight) @ weight.flatten(0, 1).flatten(1)).unflatten(1, weight.shape[2:])
         if not self.training:
             self.cached_kernels[tile] = kernels
         return kernels
 
 
 def suits_winograd(module: nn.Module) -> TypeGuard[nn.Conv2d]:
-    """Return whether `module` is a plain, size-preserving convolution with enough channels, on a CPU with AVX2.
-
-    With AVX-512, torch's direct convolution is faster. No timing decides, so that results stay reproducible.
-    """
+    """Return whether `module` is a plain, size-preserving convolution with enough channels."""
     return (
         type(module) is nn.Conv2d
-        and torch.backends.cpu.get_cpu_capability() == "AVX2"
         and any((module.kernel_size, module.padding) == ((size,) * 2, (size // 2,) * 2) for size in _TILES)
         and (module.stride, module.dilation, module.groups, module.padding_mode) == ((1, 1), (1, 1), 1, "zeros")
         and min(module.in_channels, module.out_channels) >= _FEWEST_CHANNELS
     )
+
+
+def usually_faster(device: torch.device) -> bool:
+    """Return whether to use Winograd convolutions without a timing. With AVX-512, torch's direct ones are faster."""
+    return device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
 def with_winograd(model: Module) -> Module:
