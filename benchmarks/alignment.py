@@ -61,7 +61,7 @@ def turn(paths: list[Path], detector: Path) -> tuple[float, float, float]:
     return ours, theirs, worst
 
 
-def run(device: str) -> Iterator[Comparison]:
+def run(device: object) -> Iterator[Comparison]:
     """Alignment runs on the CPU whatever `device` is. Both sides get as many threads as OpenCV takes by default."""
     lfw, test_data = os.environ.get("FACEAUDIT_LFW"), os.environ.get("FACEAUDIT_TEST_DATA")
     detector = Path(test_data, "models", "yunet_n_dynamic.onnx") if test_data else cache_path("yunet")

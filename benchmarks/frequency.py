@@ -30,37 +30,48 @@ PASSES_PER_IMAGE = 15
 KNOWN_ON_LFW = (0.147, 0.226, 0.187, 0.140, 0.098, 0.058, 0.040, 0.024, 0.020, 0.018, 0.013, 0.011, 0.010, 0.010)
 
 
-def run(device: str) -> Iterator[Comparison]:
-    on = torch.device(device)
-    model, halved = networks.random_iresnet34(on), half_precision(on) is not None
+def rfw(device: torch.device) -> Iterator[Comparison]:
+    return iresnet34("RFW", 1.18, (142, 1024, 40_607), device)
 
-    def eager(batch: int) -> Embed:
-        return lambda x: torch.cat([model(part) for part in torch.from_numpy(x).to(on).split(batch)]).cpu().numpy()
 
-    baselines = {
-        f"per-pair eager float32, batch {batch}": eager(batch) for batch in ((30,) if on.type == "cuda" else (4, 30))
-    }
-    # 16 bits are used only from 512 images on.
-    for name, reuse, images in (("RFW", 1.18, (44, 1024, 40_607)), ("BFW", 92, (93, 1024, 20_000))):
-        count = images[2 if on.type == "cuda" else halved]
-        work = f"Frequency explanation, iresnet34, {name}'s reuse ({reuse}x)"
-        yield compare(work, model, *drawn(count, reuse), baselines, networks.IRESNET34_FLOPS, on)[0]
+def bfw(device: torch.device) -> Iterator[Comparison]:
+    return iresnet34("BFW", 92, (142, 1024, 20_000), device)
 
+
+def iresnet34(name: str, reuse: float, images: tuple[int, int, int], device: torch.device) -> Iterator[Comparison]:
+    """Yield the comparisons on so many `images`: on a CPU, on one with 16 bits, which short jobs forgo, or on a GPU."""
+    model, count = (
+        networks.random_iresnet34(device),
+        images[2 if device.type == "cuda" else bool(half_precision(device))],
+    )
+    baselines = [networks.eager(model, device, precision) for precision in networks.precisions(device)]
+    work = f"Frequency explanation, iresnet34, {name}'s reuse ({reuse}x)"
+    sample = 256 if device.type == "cuda" else 64 if len(baselines) > 1 else 8
+    yield from compare(work, model, *drawn(count, reuse), baselines, networks.IRESNET34_FLOPS, device, sample)[0]
+
+
+def sface(device: torch.device) -> Iterator[Comparison]:
+    data = drawn(40_000 if device.type == "cuda" else 1024 if half_precision(device) else 240, 1)
     with sface_file() as path:
-        detector = path.with_name("yunet_n_dynamic.onnx")
-        lfw = os.environ.get("FACEAUDIT_LFW") if detector.exists() else None
-        sface = load_model(resolve("sface", weights=str(path)))
-        loops = networks.onnx_loops(path)
-        work = f"Frequency explanation, {name_of(path)}, "
-        data = drawn(8192 if on.type == "cuda" else 1024 if halved else 240, 1)
-        yield compare(work + "no reuse", sface, *data, loops, networks.SFACE_FLOPS, on, sample=32)[0]
-        if lfw:
-            data = lfw_pairs(Path(lfw), detector)
-            found, means = compare(work + "60 pairs of LFW", sface, *data, loops, networks.SFACE_FLOPS, on, sample=60)
+        yield from with_sface(path, "no reuse", *data, device)[0]
+
+
+def lfw(device: torch.device) -> Iterator[Comparison]:
+    with sface_file() as path:
+        detector, folder = path.with_name("yunet_n_dynamic.onnx"), os.environ.get("FACEAUDIT_LFW")
+        if folder and detector.exists():
+            [found], means = with_sface(path, "60 pairs of LFW", *lfw_pairs(Path(folder), detector), device)
             apart = np.abs(means - KNOWN_ON_LFW).max()
             found.agreement += f"; {apart:.4f} from the known means"
             found.agrees &= bool(apart <= 0.005)
             yield found
+
+
+def with_sface(
+    path: Path, what: str, crops: np.ndarray, pairs: np.ndarray, device: torch.device
+) -> tuple[list[Comparison], np.ndarray]:
+    model, work = load_model(resolve("sface", weights=str(path))), f"Frequency explanation, {name_of(path)}, {what}"
+    return compare(work, model, crops, pairs, [networks.onnx_loops(path)], networks.SFACE_FLOPS, device, sample=60)
 
 
 def drawn(images: int, reuse: float) -> tuple[np.ndarray, np.ndarray]:
@@ -93,28 +104,43 @@ def compare(
     model: FaceModel,
     crops: np.ndarray,
     pairs: np.ndarray,
-    baselines: dict[str, Embed],
+    baselines: list[dict[str, Embed]],
     flops: float,
     device: torch.device,
-    sample: int = 6,
-) -> tuple[Comparison, np.ndarray]:
-    """Return the comparison with the fastest of the baselines, and our mean importances."""
+    sample: int,
+) -> tuple[list[Comparison], np.ndarray]:
+    """Return a comparison with the fastest of each set of baselines, and our means. The first set is exact."""
     ours, seconds = timed(lambda: explain_pairs(model, crops, pairs, Bands(), device=device))
-    some = pairs[: sample if ours.precision == "float32" else 64]
-    for embed in baselines.values():
-        importances(embed, crops, pairs[:1])
-    best = min(baselines, key=lambda name: timed(lambda: importances(baselines[name], crops, pairs[:1]))[1])
-    plain, their_seconds = timed(lambda: importances(baselines[best], crops, some))
-    errors = ours.values[: len(some)] - plain
+    some, passes = pairs[:sample], len(np.unique(pairs)) * PASSES_PER_IMAGE
+    plain = [fastest(ways, crops, some, device) for ways in baselines]
+    exact = plain[0][1]
+    errors = ours.values[: len(some)] - exact
     per_pair, of_means = np.abs(errors).max(), np.abs(errors.mean(axis=0)).max()
-    passes = len(np.unique(pairs)) * PASSES_PER_IMAGE
-    return Comparison(
-        work=f"{work}, {ours.precision}, {passes / seconds:,.0f} passes/s",
-        baseline=f"{best}, on {len(some)} of {len(pairs):,} pairs",
-        unit="pairs",
-        ours=len(pairs) / seconds,
-        theirs=len(some) / their_seconds,
-        agreement=f"within {per_pair:.0e} per pair, {of_means:.0e} per mean",
-        agrees=bool(of_means <= 0.002 and (ours.precision != "float32" or per_pair <= 1e-4)),
-        flops=flops * passes / len(pairs),
-    ), ours.values.mean(axis=0)
+    return [
+        Comparison(
+            work=f"{work}, {ours.precision}, {passes / seconds:,.0f} passes/s",
+            baseline=f"per-pair {name}, on {len(some)} of {len(pairs):,} pairs",
+            unit="pairs",
+            ours=len(pairs) / seconds,
+            theirs=len(some) / their_seconds,
+            agreement=f"within {per_pair:.0e} per pair, {of_means:.0e} per mean"
+            + f"; the baseline's means within {np.abs((values - exact).mean(axis=0)).max():.0e}"
+            * (values is not exact),
+            agrees=bool(of_means <= 0.002 and (ours.precision != "float32" or per_pair <= 1e-4)),
+            flops=flops * passes / len(pairs),
+        )
+        for name, values, their_seconds in plain
+    ], ours.values.mean(axis=0)
+
+
+def fastest(
+    ways: dict[str, Embed], crops: np.ndarray, pairs: np.ndarray, device: torch.device
+) -> tuple[str, np.ndarray, float]:
+    """Return the name of the fastest way, its importances, and the seconds that they take after a warm-up."""
+    at_once = 16 if device.type == "cuda" else 2
+
+    def run(name: str, count: int) -> tuple[np.ndarray, float]:
+        return timed(lambda: importances(ways[name], crops, pairs[:count], device, at_once))
+
+    best = min(ways, key=lambda name: min(run(name, at_once)[1] for _ in range(2)))
+    return best, *run(best, len(pairs))

@@ -1,9 +1,9 @@
-"""What every benchmark shares. A benchmark module has `run(device: str) -> Iterator[Comparison]`."""
+"""What every benchmark shares. A benchmark is a function that takes a device and yields `Comparison`s."""
 
+import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -41,13 +41,9 @@ def timed(work: Callable[[], Result]) -> tuple[Result, float]:
 
 
 def peak_memory(device: "torch.device") -> float:
-    """The most gigabytes held since the last call: on a GPU its own, else the process's (Linux only)."""
+    """Return the most gigabytes held so far: on a GPU its own, else by this process or one of its children."""
     if device.type == "cuda":
         import torch
 
-        peak = torch.cuda.max_memory_allocated(device)
-        torch.cuda.reset_peak_memory_stats(device)
-        return peak / 1e9
-    kilobytes = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
-    Path("/proc/self/clear_refs").write_text("5")
-    return kilobytes / 1e6
+        return torch.cuda.max_memory_allocated(device) / 1e9
+    return max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)) / 1e6

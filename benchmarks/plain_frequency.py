@@ -1,36 +1,36 @@
-"""Equations 1 to 6 of "Frequency Matters", written as the paper states them: one pair at a time, in float32."""
+"""Equations 1 to 6 of "Frequency Matters", pair by pair as the paper states them, on the network's device."""
 
 from collections.abc import Callable
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
 
-Embed = Callable[[np.ndarray], np.ndarray]
+Embed = Callable[[Tensor], Tensor]
 """From images (batch, 3, size, size) in 0..255 to embeddings."""
 
 
-def without_band(image: np.ndarray, band: int, width: int) -> np.ndarray:
-    """Equations 1 and 2, for an image (3, size, size)."""
-    size = image.shape[-1]
+def kept_frequencies(size: int, width: int) -> Tensor:
+    """Return equation 1's masks, (1 + bands, size, size), with zero in the corner. The first keeps all."""
     y, x = np.indices((size, size)) - size // 2
     radius = np.sqrt(x**2 + y**2)
-    mask = ~((radius > band * width) & (radius <= min((band + 1) * width, size // 2)))
-    spectrum = np.fft.fftshift(np.fft.fft2(image), axes=(1, 2))
-    return np.fft.ifft2(np.fft.ifftshift(mask * spectrum, axes=(1, 2))).real.astype(np.float32)
+    removed = [(radius > low) & (radius <= min(low + width, size // 2)) for low in range(0, size // 2, width)]
+    return torch.from_numpy(np.fft.ifftshift(~np.stack([radius < 0, *removed]), axes=(1, 2)))
 
 
-def pair_importance(embed: Embed, first: np.ndarray, second: np.ndarray, width: int = 4) -> np.ndarray:
-    """Equations 3 to 5, for two crops (size, size, 3)."""
-    pair = [crop.transpose(2, 0, 1).astype(np.float32) for crop in (first, second)]
-    bands = range(-(-(len(first) // 2) // width))
-    images = pair + [without_band(image, band, width) for band in bands for image in pair]
-    embeddings = embed(np.stack(images)).astype(np.float64)
-    j, k = embeddings[0::2], embeddings[1::2]
-    similarity = (j * k).sum(axis=1) / np.linalg.norm(j, axis=1) / np.linalg.norm(k, axis=1)
-    h = np.abs(similarity[0] - similarity[1:])
-    h = h / h.min()
-    return h / h.sum()
-
-
-def importances(embed: Embed, crops: np.ndarray, pairs: np.ndarray, width: int = 4) -> np.ndarray:
-    """One row for each pair. The mean over a group's rows is equation 6."""
-    return np.array([pair_importance(embed, crops[a], crops[b], width) for a, b in pairs])
+@torch.no_grad()
+def importances(
+    embed: Embed, crops: np.ndarray, pairs: np.ndarray, device: torch.device | str = "cpu", at_once: int = 1
+) -> np.ndarray:
+    """Return a row for each pair, by equations 2 to 5. The mean over a group's rows is equation 6."""
+    masks, rows = kept_frequencies(crops.shape[1], 4).to(device), []
+    for start in range(0, len(pairs), at_once):
+        faces = torch.from_numpy(crops[pairs[start : start + at_once]]).to(device).movedim(-1, 2).float()
+        images = torch.fft.ifft2(torch.fft.fft2(faces)[:, :, None] * masks[:, None]).real
+        first, second = embed(images.flatten(0, 2).contiguous()).double().unflatten(0, images.shape[:3]).unbind(1)
+        similarity = F.cosine_similarity(first, second, dim=-1)
+        h = (similarity[:, :1] - similarity[:, 1:]).abs()
+        h = h / h.amin(1, keepdim=True).clamp_min(1e-30)
+        rows.append(h / h.sum(1, keepdim=True))
+    return torch.cat(rows).cpu().numpy()

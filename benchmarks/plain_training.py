@@ -1,8 +1,11 @@
-"""Train as the papers' upstream code does: eager float32, default settings, and JPEG files in a DataLoader."""
+"""Train with plain eager PyTorch, in float32 or under autocast, on JPEG files in a DataLoader."""
 
 import copy
 import os
-from collections.abc import Generator
+import tempfile
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +14,6 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader, Dataset
 
 from faceaudit.models.architectures.lbfc import LocalResponseNorm, Stage
@@ -31,21 +33,26 @@ class Images:
     labels: np.ndarray
 
 
-def write_images(folder: Path, count: int, size: int, classes: int) -> Images:
-    """Write and return smooth, slightly noisy images whose colour tells even classes from odd ones."""
-    folder.mkdir()
-    random = np.random.default_rng(SEED)
-    labels = random.permutation(max(count, classes))[:count] % classes
-    paths = [folder / f"{number}.jpg" for number in range(count)]
-    crops = np.lib.format.open_memmap(folder / "crops.npy", "w+", np.uint8, (count, size, size, 3))
-    for row, path in enumerate(paths):
+@contextmanager
+def generated_images(count: int, size: int, classes: int) -> Iterator[Images]:
+    """Yield smooth, slightly noisy images in a temporary folder. Their colour tells even classes from odd ones."""
+    labels = np.random.default_rng(SEED).permutation(max(count, classes))[:count] % classes
+
+    def write(row: int) -> None:
+        random = np.random.default_rng([SEED, row])
         coarse = random.integers(30, 210, (8, 8, 3), dtype=np.uint8)
         coarse[..., labels[row] % 2] += 20
         smooth = np.asarray(Image.fromarray(coarse).resize((size, size), Image.Resampling.BILINEAR))
-        Image.fromarray(smooth + random.integers(8, size=smooth.shape, dtype=np.uint8)).save(path, quality=95)
-        crops[row] = Image.open(path)
-    crops.flush()
-    return Images(paths, np.load(folder / "crops.npy", mmap_mode="r"), labels)
+        Image.fromarray(smooth + random.integers(8, size=smooth.shape, dtype=np.uint8)).save(paths[row], quality=95)
+        crops[row] = Image.open(paths[row])
+
+    with tempfile.TemporaryDirectory() as folder:
+        paths, store = [Path(folder, f"{number}.jpg") for number in range(count)], Path(folder, "crops.npy")
+        crops = np.lib.format.open_memmap(store, "w+", np.uint8, (count, size, size, 3))
+        write(0)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(write, range(1, count)))
+        yield Images(paths, np.load(store, mmap_mode="r"), labels)
 
 
 class Jpegs(Dataset):
@@ -57,7 +64,7 @@ class Jpegs(Dataset):
         image = Image.open(self.paths[row]).convert("RGB")
         if flip:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-        return torch.from_numpy(np.array(image)).permute(2, 0, 1).contiguous().float()
+        return torch.from_numpy(np.array(image)).permute(2, 0, 1).contiguous()
 
 
 class ElasticArcFace(nn.Module):
@@ -102,7 +109,9 @@ def plain_steps(
     workers = min(os.cpu_count() or 1, 12)
     loader = DataLoader(Jpegs(images.paths), batch_sampler=keys, num_workers=workers, pin_memory=device.type == "cuda")
 
-    modules = nn.ModuleList([network, criterion]).to(device).train()
+    torch.backends.cudnn.benchmark = True
+    layout = torch.channels_last if autocast else torch.contiguous_format
+    modules = nn.ModuleList([network, criterion]).to(device, memory_format=layout).train()
     trained = [weight for weight in modules.parameters() if weight.requires_grad]
     clipped = [*network.parameters(), *criterion.model_parameters()]
     if schedule.optimizer == "sgd":
@@ -113,13 +122,14 @@ def plain_steps(
     def epoch() -> Generator[Tensor, None, None]:
         for step, (pixels, batch) in enumerate(zip(loader, batches, strict=True)):
             torch.manual_seed(step_seed(SEED, step))
-            # ViT-Face's code writes its attention out as matrix products and a softmax.
-            with torch.autocast(device.type, torch.bfloat16, enabled=autocast), sdpa_kernel(SDPBackend.MATH):
-                loss = criterion(network(pixels.to(device, non_blocking=True)), batch)
+            with torch.autocast(device.type, torch.bfloat16, enabled=autocast):
+                loss = criterion(
+                    network(pixels.to(device, non_blocking=True).to(torch.float32, memory_format=layout)), batch
+                )
             optimizer.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(clipped, schedule.clip_norm)
             optimizer.step()
-            yield loss.detach().cpu()
+            yield loss.detach()
 
     return epoch()

@@ -28,8 +28,7 @@ def small_model():
 
 
 def plain(model, crops, pairs):
-    with torch.no_grad():
-        return importances(lambda images: model(torch.from_numpy(images)).numpy(), crops, pairs)
+    return importances(model, crops, pairs, at_once=16)
 
 
 @pytest.fixture
