@@ -14,7 +14,7 @@ from typing import Any
 
 from faceaudit.config import parse_study
 from faceaudit.driver import folder, guards, slurm
-from faceaudit.driver.internals import Invocation, PlannedJob, by_name
+from faceaudit.driver.internals import Invocation, PlannedJob, by_name, cancel_wake_ups
 from faceaudit.driver.metadata import EDITED, MetadataGuard
 from faceaudit.driver.upgrade import upgrade
 from faceaudit.errors import UserError
@@ -141,6 +141,7 @@ class Driver:
 
     def fail(self) -> None:
         """Say which command goes on from a run in which some job has failed."""
+        cancel_wake_ups()
         lines = list(guards.after_failed_downloads(self.plan))
         if not lines and self.snakemake.slurm_run:
             lines = ["Finished work is kept. If jobs ran out of time or Slurm was down, run the same command to go on."]
@@ -149,6 +150,7 @@ class Driver:
 
     def finish(self) -> None:
         """Remove what no longer belongs to the study, mark the folder as whole and print the findings, if it is."""
+        cancel_wake_ups()
         if self.whole:
             self.ledger.remove_leftovers()
             folder.remove_personal_data(self.plan.layout.work, {file for job in self.jobs for file in job.files})

@@ -1,10 +1,11 @@
-"""Read what Snakemake offers no public interface for. No other module does, and no object of Snakemake's is changed.
+"""Read what Snakemake offers no public interface for. No other module does, and only spent timers are changed.
 
 This is why pyproject.toml gives Snakemake an upper bound.
 """
 
 import base64
 import json
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,6 +102,13 @@ class Invocation:
         """Return the jobs that are under way, or none if any runs on this machine or on another Slurm cluster."""
         jobs, elsewhere = set(self._workflow.scheduler.running), ("cluster", "clusters", "slurm_cluster")
         return set() if any(job.is_local or any(map(job.resources.get, elsewhere)) for job in jobs) else jobs
+
+
+def cancel_wake_ups() -> None:
+    """Cancel the timers with which the scheduler wakes itself, for which Python would wait a second at its exit."""
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer) and thread.function.__module__.startswith("snakemake.scheduling"):
+            thread.cancel()
 
 
 def by_name(files: Any) -> dict[str, list[str]]:
