@@ -52,6 +52,6 @@ def test_planning_imports_no_heavy_library(tmp_path):
     arguments = "-c", WATCHED_SNAKEMAKE, "-n", "--profile", "profiles/local"
     output = run(checkout(tmp_path), "python", *arguments, env=environment)
     loaded = set(re.findall(r"^import time:.*\| +(\w+)", output, re.MULTILINE))
-    assert loaded & {"faceaudit", "torch", "seaborn"} == {"faceaudit"}
+    assert loaded & {"faceaudit", "torch", "matplotlib"} == {"faceaudit"}
     assert "faceaudit.config imports pydantic" in output
     assert re.findall(r"\S+ imports pandas", output) == []

@@ -114,7 +114,7 @@ def test_a_sure_disparity_is_bold_even_after_an_empty_cell():
 def test_equal_results_do_not_hide_each_other():
     metrics = grid_metrics({"a/CE": 0.1, "a/T": 0.1, "b/T": 0.1, "b/CE": 0.1})
     [panel] = grid.tradeoff(metrics, "gender", [("", ["a", "b"])]).axes
-    sizes = panel.collections[0].get_sizes()
+    sizes = [size for points in panel.collections for size in points.get_sizes()]
     assert sizes[0] == sizes[1] > sizes[2] == sizes[3]
 
 

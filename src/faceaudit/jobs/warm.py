@@ -23,7 +23,7 @@ ONE_NUMPY_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 # What each server imports beyond the libraries of all jobs.
 _MODULES = {
     "tables": ["scipy.special", "scipy.sparse.csgraph"],
-    "figures": ["seaborn", "jinja2", "matplotlib.backends.backend_pdf", "fontTools.subset"],
+    "figures": ["faceaudit.report.figures.style", "jinja2", "matplotlib.backends.backend_pdf", "fontTools.subset"],
 }
 
 

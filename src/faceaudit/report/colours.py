@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from itertools import cycle
 
-import seaborn as sns
-
 # Seaborn's palette for colour-blind readers, with its pale colours last, and then the same ten in a darker shade.
-_COLOURS = [sns.color_palette("colorblind")[number] for number in (0, 3, 2, 1, 4, 9, 7, 5, 6, 8)]
-PALETTE = sns.color_palette([[shade * part for part in rgb] for shade in (1, 0.55) for rgb in _COLOURS]).as_hex()
+PALETTE = [
+    *("#0173b2", "#d55e00", "#029e73", "#de8f05", "#cc78bc", "#56b4e9", "#949494", "#ca9161", "#fbafe4", "#ece133"),
+    *("#013f62", "#753400", "#01573f", "#7a4f03", "#704267", "#2f6380", "#515151", "#6f5035", "#8a607d", "#827c1c"),
+]
 MARKERS = "osD^vPX*ph<>"
 
 # Groups that recur between data sets keep their colour whichever others are present.

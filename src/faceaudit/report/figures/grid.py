@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
@@ -44,11 +43,11 @@ def _scatter(
     colours, markers = style.palette(table[hue]), dict(zip(table[marker].unique(), cycle(MARKERS)))
     # Earlier colours are larger and lie below, so that equal results do not hide each other.
     sizes = dict(zip(colours, np.linspace(72, 36, len(colours)), strict=True))
-    table = table.sort_values(hue, key=lambda names: names.map(sizes), ascending=False, kind="stable")
-    looks = {"hue": hue, "palette": colours, "size": hue, "sizes": sizes, "style": marker, "markers": markers}
     for panel, (_, names) in zip(axes, panels, strict=True):
-        if len(rows := table[table["architecture"].isin(names)]):
-            sns.scatterplot(rows, x=x, y=y, **looks, legend=False, ax=panel)
+        rows = table[table["architecture"].isin(names)]
+        for name, colour in colours.items():
+            for kind, own in rows[rows[hue] == name].groupby(marker, sort=False):
+                panel.scatter(own[x], own[y], sizes[name], colour, marker=markers[kind], edgecolors="w", lw=0.5)
     shapes = [(name, _symbol(marker=shape, mfc="w")) for name, shape in markers.items()]
     style.legend(figure, {name: Look(tint, "o") for name, tint in colours.items()}, shapes)
     return figure, axes

@@ -11,9 +11,10 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib import rc
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -27,17 +28,22 @@ from faceaudit.report.figures.labels import FONT, labels_of
 WIDTH = 9.0
 GREY = "#555555"
 
-_SETTINGS = {
-    "axes.titleweight": "bold",
-    "axes.titlelocation": "left",
-    "axes.edgecolor": ".53",
-    "axes.grid": True,
-    "grid.color": ".91",
-    "hatch.linewidth": 0.5,
-    "pdf.fonttype": 42,
-    "text.parse_math": False,  # a user's "$" is a dollar sign
-}
-sns.set_theme("paper", "ticks", font=FONT, rc=_SETTINGS)
+_INK, _TEXT, _SMALL_TEXT = ".15", 9.6, 8.8
+_TICKS = {"major.size": 4.8, "major.width": 1, "minor.size": 3.2, "minor.width": 0.8}
+
+rc("font", family=FONT, size=_TEXT)
+rc("text", color=_INK, parse_math=False)  # A user's "$" is a dollar sign.
+rc("axes", titlesize=_TEXT, titleweight="bold", titlelocation="left", labelsize=_TEXT, labelcolor=_INK)
+rc("axes", facecolor="w", edgecolor=".53", linewidth=1, grid=True, axisbelow=True)
+rc("axes.spines", top=False, right=False)
+rc("grid", color=".91")
+rc("xtick", color=_INK, labelsize=_SMALL_TEXT, **_TICKS)
+rc("ytick", color=_INK, labelsize=_SMALL_TEXT, **_TICKS)
+rc("legend", fontsize=_SMALL_TEXT)
+rc("lines", linewidth=1.2, markersize=4.8, solid_capstyle="round")
+rc("patch", edgecolor="w", force_edgecolor=True, linewidth=0.8)
+rc("hatch", linewidth=0.5)
+rc("pdf", fonttype=42)
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,6 @@ def panels(
         panel.tick_params(labelbottom=True)
     for panel in axes[len(titles) :]:
         panel.remove()
-    sns.despine(figure)
     return figure, axes[: len(titles)]
 
 
@@ -115,18 +120,27 @@ def in_percent(axis: Axis) -> None:
 
 def heat_map(panel: Axes, values: pd.DataFrame, text: Callable[[float], str], cmap: str, norm: Normalize) -> None:
     """Draw a matrix in `panel` with each value's `text`, or with a colour bar if it is too wide. NaN stays empty."""
-    texts = values.map(text, na_action="ignore") if len(values.columns) <= 16 else None
-    shades = {"cmap": cmap, "norm": norm, "vmin": norm.vmin, "vmax": norm.vmax, "cbar": texts is None}
-    words = {"annot": texts, "fmt": "", "annot_kws": {"size": 7.5}, "cbar_kws": {"format": lambda x, _: text(x)}}
-    sns.heatmap(values.to_numpy(dtype=float), xticklabels=False, yticklabels=False, ax=panel, **shades, **words)
-    # Seaborn's own choice puts white text on shades that are too pale for it.
-    for cell, value in zip(panel.texts, values.to_numpy()[values.notna()], strict=False):
-        cell.set_color("k" if sns.utils.relative_luminance(panel.collections[0].to_rgba(value)) > 0.2 else "w")
+    cells = values.to_numpy(dtype=float)
+    mesh = panel.pcolormesh(cells, cmap=cmap, norm=norm)
+    if len(values.columns) > 16:
+        panel.figure.colorbar(mesh, ax=panel, format=FuncFormatter(lambda x, _: text(x))).outline.set_visible(False)
+    else:
+        for (row, column), value in np.ma.ndenumerate(np.ma.masked_invalid(cells)):
+            ink = "k" if _luminance(mesh.cmap(norm(value))) > 0.2 else "w"
+            panel.text(column + 0.5, row + 0.5, text(value), color=ink, size=7.5, ha="center", va="center")
+    panel.set_ylim(len(values), 0)
+    panel.spines[:].set_visible(False)
     columns = labels(panel, values.columns)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if sum(map(len, columns)) > 30 else {}
     panel.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)
     panel.set_yticks(np.arange(len(values)) + 0.5, labels(panel, values.index))
     panel.tick_params(length=0, gridOn=False)
+
+
+def _luminance(colour: Sequence[float]) -> float:
+    """Return the relative luminance of an sRGB colour, as WCAG defines it."""
+    red, green, blue = (part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in colour[:3])
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
 
 def dot_rows(panel: Axes, table: pd.DataFrame, looks: Mapping[str, Look], *, tolerance: float | None = None) -> None:
@@ -195,9 +209,13 @@ def save(figure: Figure, title: str, caveat: str | None, png: Path, pdf: Path) -
     figure.suptitle("\n".join(lines), x=0.008, ha="left", size=10.5)
     named.use_fonts(figure)
     comment = json.dumps({"key": named.key, "empty": figure.get_label()})
+    figure.set_dpi(160)
+    FigureCanvasAgg(figure)
+    if layout := figure.get_layout_engine():  # Left in place, it would make each format draw the figure twice.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     with atomic(png) as scratch:
-        figure.savefig(scratch, dpi=160, pil_kwargs={"compress_level": 3}, metadata={"Comment": comment})
-    figure.set_layout_engine("none")
+        figure.savefig(scratch, dpi=figure.dpi, pil_kwargs={"compress_level": 3}, metadata={"Comment": comment})
     key = "; ".join(f"{label}: {name}" for label, name in named.key.items())
     with atomic(pdf) as scratch:
         figure.savefig(scratch, metadata={"CreationDate": None, "Subject": key or None})

@@ -1,7 +1,6 @@
 """Draw the course of training."""
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -17,10 +16,11 @@ def curves(curves: pd.DataFrame) -> Figure:
     runs, colours = table.groupby("architecture", sort=False), style.palette(table["loss"])
     titles = [f"{name}: {y}" if name else y.capitalize() for name, _ in runs for y in ("loss", "validation accuracy")]
     figure, axes = style.panels(titles, columns=2, height=2.4 if len(runs) == 1 else 1.6)
-    lines = {"x": "epoch", "hue": "loss", "palette": colours, "units": "seed", "estimator": None, "legend": False}
     for (_, rows), left, right in zip(runs, axes[::2], axes[1::2], strict=True):
+        marker = "o" if rows["epoch"].nunique() <= 12 else ""
         for panel, y in ((left, "value"), (right, "validation_accuracy")):
-            sns.lineplot(rows, y=y, marker="o" if rows["epoch"].nunique() <= 12 else "", ms=4, ax=panel, **lines)
+            for (loss, _), run in rows.dropna(subset=y).groupby(["loss", "seed"], sort=False):
+                panel.plot(run["epoch"], run[y], color=colours[loss], marker=marker, ms=4, mec="w", mew=0.75)
             panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         style.in_percent(right.yaxis)
     style.label(axes, "Epoch", "")
