@@ -55,6 +55,14 @@ def test_a_stored_table_keeps_its_values_and_provenance(tmp_path):
     assert storage.read_provenance(tmp_path / "a.parquet") == {"format": 1, "kind": "importance", "seed": 3}
 
 
+def test_many_stored_vectors_are_read_as_one_matrix(tmp_path):
+    values = np.random.default_rng(0).random((10_000, 3), np.float32)
+    frame = pd.DataFrame({"face": range(10_000), "embedding": storage.vectors(values), "mirrored": None})
+    storage.write(tmp_path / "a.parquet", frame, "embeddings", {})
+    np.testing.assert_array_equal(storage.read_matrix(tmp_path / "a.parquet", "embedding"), values)
+    assert storage.read_matrix(tmp_path / "a.parquet", "mirrored").shape == (10_000, 0)
+
+
 @pytest.mark.parametrize("columns", [["score"], ["score", "score_mirored"], ["score", "score_mirrored", "more"]])
 def test_a_table_with_a_missing_or_unknown_column_is_not_stored(tmp_path, columns):
     with pytest.raises(KeyError, match=columns[-1] if len(columns) > 1 else "score_mirrored"):

@@ -16,6 +16,7 @@ from faceaudit.schemas import SCHEMAS
 
 FORMAT_VERSION = 1
 _KEY = b"faceaudit"
+_VECTORS = 4096  # that are written or read at a time. All at once take several times their own memory.
 
 _TYPES = {
     "text": pa.string(),
@@ -76,8 +77,9 @@ def write(path: Path, frame: pd.DataFrame, kind: str, provenance: dict[str, Any]
     metadata = json.dumps({"format": FORMAT_VERSION, "kind": kind, **provenance}, sort_keys=True)
     table = conform(frame, kind).replace_schema_metadata({_KEY: metadata})
     text = [field.name for field in table.schema if not pa.types.is_list(field.type) and field.type != pa.float32()]
+    wide = any(map(pa.types.is_list, table.schema.types))
     with atomic(path) as scratch:
-        pq.write_table(table, scratch, use_dictionary=text)
+        pq.write_table(table, scratch, use_dictionary=text, row_group_size=_VECTORS if wide else None)
 
 
 def read(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
@@ -88,6 +90,19 @@ def read(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
         if name not in table.column_names:
             table = table.append_column(name, pa.nulls(len(table), declared[name]))
     return table.to_pandas(types_mapper=lambda type_: pd.ArrowDtype(type_) if pa.types.is_list(type_) else None)
+
+
+def read_matrix(path: Path, column: str) -> np.ndarray:
+    """Return a file's column of `vectors` as a matrix, which has no columns if they are null."""
+    file, start = pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False), 0
+    whole = np.empty((file.metadata.num_rows, 0), np.float32)
+    for batch in file.iter_batches(_VECTORS, columns=[column]):
+        part = batch[column].flatten().to_numpy().reshape(len(batch), -1)
+        if not start:
+            whole = np.empty((len(whole), part.shape[1]), np.float32)
+        whole[start : start + len(part)] = part
+        start += len(part)
+    return whole
 
 
 def read_all(paths: Sequence[Path]) -> pd.DataFrame:

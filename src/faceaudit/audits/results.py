@@ -108,9 +108,9 @@ class Results:
 
     def embeddings(self, run: Run, rows: pd.Index | None = None) -> np.ndarray:
         """Return a verifier's embedding of each face, or of some `rows` of the face table; NaN where it has none."""
-        table = storage.read(self.files["embeddings"][run.network], ["face", "embedding"])
-        places = pd.Index(table["face"]).get_indexer(self._table.index if rows is None else rows)
-        vectors = storage.matrix(table["embedding"])[places]
+        file = self.files["embeddings"][run.network]
+        places = pd.Index(storage.read(file, ["face"])["face"]).get_indexer(self._table.index if rows is None else rows)
+        vectors = storage.read_matrix(file, "embedding")[places]
         vectors[places < 0] = np.nan
         return vectors
 

@@ -11,7 +11,7 @@ from faceaudit.data.formats.cells import label_spellings
 from faceaudit.data.formats.names import quoted
 from faceaudit.errors import UserError
 
-_BLOCK = 1 << 14  # rows that are hashed at a time
+_BLOCK = 1 << 10  # rows that are copied or hashed at a time
 _MOST_OWNERS = 2  # An embedding that more people share is no photo filed twice.
 
 
@@ -37,7 +37,12 @@ def read_embeddings(file: Path, faces: pd.DataFrame) -> np.ndarray:
             f"{file} has {len(array):,} rows, and there are {rows:,} faces; give one for each row of the table, in its "
             "order and with those of a gallery last, and fill that of a failed face with NaN"
         )
-    return np.asarray(array[faces["_row"].to_numpy()], np.float32).reshape(len(faces), -1, array.shape[-1])
+    stored, own = array if array.ndim == 3 else array[:, None], faces["_row"].to_numpy()
+    # Each view lies in one piece, in which it is stored without a copy.
+    views = np.empty((stored.shape[1], len(own), stored.shape[2]), np.float32).swapaxes(0, 1)
+    for start in range(0, len(own), _BLOCK):
+        views[start : start + _BLOCK] = stored[own[start : start + _BLOCK]]
+    return views
 
 
 def embedding_outcomes(embeddings: np.ndarray, identities: pd.Series) -> pd.DataFrame:

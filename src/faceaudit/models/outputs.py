@@ -2,12 +2,13 @@
 
 import numpy as np
 
-_CHUNK = 2048
+_CHUNK = 1 << 16  # numbers that are worked on at a time, so that they stay in the processor's cache
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Return rows scaled to length 1. A row of zeros stays as it is."""
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-30)
+    parts = np.array_split(vectors, vectors.size // _CHUNK + 1)
+    return vectors / np.concatenate([np.linalg.norm(part, axis=1, keepdims=True) for part in parts]).clip(min=1e-30)
 
 
 def similarities(embeddings: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -15,10 +16,10 @@ def similarities(embeddings: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.nda
     directions = unit(embeddings)
     if len(directions) ** 2 <= 4 * len(a):
         return (directions @ directions.T)[a, b]
-    scores = np.empty(len(a), dtype=np.float32)
-    for start in range(0, len(a), _CHUNK):
-        chunk = slice(start, start + _CHUNK)
-        scores[chunk] = np.einsum("ij,ij->i", directions[a[chunk]], directions[b[chunk]])
+    scores, step = np.empty(len(a), dtype=np.float32), _CHUNK // directions.shape[1] + 1
+    for start in range(0, len(a), step):
+        chunk = slice(start, start + step)
+        scores[chunk] = np.einsum("ij,ij->i", directions.take(a[chunk], axis=0), directions.take(b[chunk], axis=0))
     return scores
 
 

@@ -150,18 +150,18 @@ class Score(Step):
         file, pairs = job.inputs["embeddings"][0], job.read("pairs")
         faces = pd.Index(storage.read(file, ["face"])["face"])
         a, b = (faces.get_indexer(pairs[side]) for side in "ab")
-        embedded, scores, vectors = (a >= 0) & (b >= 0), {}, np.zeros((), np.float32)
-        for name, column in (("score", "embedding"), ("score_mirrored", "mirrored")):
-            scores[name] = np.full(len(pairs), np.nan, dtype=np.float32)
-            if embedded.any():
-                stored = storage.read(file, [column])[column]
-                if stored.isna().all():  # Saved embeddings may come without those of the mirror images.
-                    continue
-                vectors = vectors + storage.matrix(stored)
-                scores[name][embedded] = similarities(vectors, a[embedded], b[embedded])
+        embedded, scores = (a >= 0) & (b >= 0), np.full((2, len(pairs)), np.nan, dtype=np.float32)
+        if embedded.any():
+            a, b, vectors = a[embedded], b[embedded], storage.read_matrix(file, "embedding")
+            scores[0, embedded] = similarities(vectors, a, b)
+            # Saved embeddings may come without those of the mirror images.
+            if (mirrored := storage.read_matrix(file, "mirrored")).size:
+                vectors += mirrored
+                del mirrored
+                scores[1, embedded] = similarities(vectors, a, b)
         made = job.facts_of("embeddings")
         job.facts |= {fact: made[fact] for fact in ("device", "precision", "fault") if fact in made}
-        job.write("scores", pd.DataFrame(scores))
+        job.write("scores", pd.DataFrame({"score": scores[0], "score_mirrored": scores[1]}))
 
 
 class ExplainVerifier(_Verifier):
