@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from benchmarks import calibration
 from benchmarks.populations import made_pairs, scored_pairs
 from faceaudit.metrics import Statistics, audit_verification, verification_metrics
-from faceaudit.metrics.uncertainty.resampling import People, Sample
+from faceaudit.metrics.uncertainty.resampling import People, Sample, _clusters
 from tests.metrics.frames import counted_frame, listed_frame, row, score_frame
 
 HALF = Statistics(threshold=0.5)
@@ -38,6 +38,31 @@ def test_the_error_of_impostor_pairs_counts_every_two_that_share_a_person():
     variance = residuals @ share @ residuals / len(values) ** 2 * (15 * 14) / (13 * 12)
     mean = Sample(People(pairs, Statistics()), np.arange(len(pairs)), "g0").mean(values)
     assert mean.error**2 == pytest.approx(variance) == np.mean(mean.deviations**2)
+
+
+@pytest.mark.parametrize("people", [12, 400])
+def test_rare_errors_get_the_variance_of_every_two_rows_that_share_a_person(people):
+    random = np.random.default_rng(people)
+    a, b = random.integers(0, people, (2, 300))
+    a, b = np.tile(a, 2), np.tile(np.where(random.random(300) < 0.2, a, b), 2)
+    wrong = random.random(600) < np.where(a % 3, 0.02, 0.3)
+    frame = pd.DataFrame({"identity_a": np.append(a, np.arange(1000)[: 3 * people]), "identity_b": 0})
+    frame.loc[:599, "identity_b"] = b
+    sample = Sample(People(frame, Statistics()), np.arange(600), "g0")
+    share = (a[:, None] == a) | (a[:, None] == b) | (b[:, None] == a) | (b[:, None] == b)
+    residuals, n = wrong - wrong.mean(), sample.design.freedom + 3
+    variance = residuals @ share @ residuals / 600**2 * n * (n - 1) / ((n - 2) * (n - 3))
+    assert sample.design.people == len({*a, *b})
+    assert sample.mean(wrong).error ** 2 == pytest.approx(variance)
+    np.testing.assert_allclose(sample.mean(wrong).scores, sample.mean(wrong * 1.0).scores, atol=1e-5)
+
+
+def test_clusters_are_the_same_among_too_many_people_to_pack():
+    first, second = np.random.default_rng(0).integers(0, 9, (2, 200), np.int32)
+    for people in (9, 2**30):
+        cluster, counts, one, other = _clusters(first, second, people)
+        assert (np.sort([first, second], axis=0) == [one[cluster], other[cluster]]).all()
+        assert (counts == np.unique(np.sort([first, second], axis=0), axis=1, return_counts=True)[1]).all()
 
 
 def test_refitting_agrees_with_a_plain_bootstrap():

@@ -55,6 +55,18 @@ def test_fitted_on_the_same_people_it_would_look_better():
     assert max(leaky) <= 0.01 < np.mean(ours) / 1.1 and max(ours) > 0.015
 
 
+@pytest.mark.parametrize("fmr", [0.002, 0.05, 0.9])
+def test_normalised_thresholds_are_those_of_a_plain_sort(fmr):
+    pairs = scored_pairs(2, [0.05, 0.005], [0.1, 0.1], 80, 2)
+    pairs["score"] *= np.where(pairs["group"] == "g0", 3, 1)
+    impostors = pairs[~pairs["genuine"]].groupby("group", observed=True)["score"]
+    standard = np.sort(impostors.transform(lambda scores: (scores - scores.mean()) / scores.std(ddof=0)))[::-1]
+    allowed = int(fmr * len(standard) + 1e-6)
+    plain = impostors.mean() + standard[allowed - 1 : allowed + 1].mean() * impostors.std(ddof=0)
+    deployed = Mitigation(pairs, ["group"], Statistics(fmr=fmr)).deployed(Method("normalisation", "group"))
+    assert [threshold for _, threshold, _ in deployed][:2] == pytest.approx(plain.tolist())
+
+
 def clustered(people=400):
     """Return all pairs of two faces for each person. Those of group `alike` resemble each other."""
     random, person = np.random.default_rng(0), np.arange(2 * people) // 2

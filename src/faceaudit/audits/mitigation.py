@@ -52,6 +52,7 @@ class MitigationAudit(Audit):
         for run in results.runs:
             embeddings = results.embeddings(run) if results.files else None
             mitigation = Mitigation(results.pairs(run), results.by, results.statistics_of(run), embeddings, self.fmr)
+            del embeddings
             for method in mitigation.methods:
                 named = {"method": method.name, "fitted_by": method.by}
                 rates.append(metrics_table({run.key: mitigation.measure(method)}).assign(**named))

@@ -20,7 +20,9 @@ def person_codes(faces: pd.DataFrame) -> np.ndarray:
 
 def pair_keys(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
     """Return an int64 key for each pair of codes below `count`, the same in either order."""
-    return np.minimum(a, b).astype(np.int64) * count + np.maximum(a, b)
+    keys = np.multiply(np.minimum(a, b), count, dtype=np.int64)
+    keys += np.maximum(a, b)
+    return keys
 
 
 def components(

@@ -92,14 +92,8 @@ class Curve:
         return f"There are no scored {' or '.join(missing)}." if missing else ""
 
     def threshold_at(self, fmr: Any) -> Any:
-        """Return the thresholds that accept as many pairs as they can without exceeding `fmr`.
-
-        Each lies midway between the highest impostor score that must be rejected and the next score above it.
-        """
-        impostors = self.impostor.values
-        rejected = impostors[np.clip(len(impostors) - 1 - self._allowed(fmr), 0, len(impostors) - 1)]
-        accepted = np.minimum(*(_next_above(kind.values, rejected) for kind in (self.genuine, self.impostor)))
-        return threshold_between(rejected, accepted)
+        """Return the thresholds that accept as many pairs as they can without exceeding `fmr`."""
+        return threshold_at(fmr, self.impostor.values, self.genuine.values)
 
     def fit(self, fmr: float) -> Threshold:
         """Return the threshold for an FMR, fitted on the observed pairs and in every resample.
@@ -178,12 +172,35 @@ class Curve:
         return fmr, fnmr
 
     def _allowed(self, fmr: Any) -> Any:
-        return np.floor(fmr * len(self.impostor) + 1e-6).astype(np.int64)  # 0.29 * 100 is 28.999999999999996
+        return allowed_matches(fmr, len(self.impostor))
+
+
+def allowed_matches(fmr: Any, impostors: int) -> Any:
+    """Return how many of so many impostor pairs may match at an FMR."""
+    return np.floor(fmr * impostors + 1e-6).astype(np.int64)  # 0.29 * 100 is 28.999999999999996
+
+
+def threshold_at(fmr: Any, impostors: np.ndarray, *others: np.ndarray, among: int | None = None) -> Any:
+    """Return the thresholds that accept as many pairs as they can without exceeding `fmr`, given ascending scores.
+
+    Each lies midway between the highest impostor score that must be rejected and the next score above it.
+
+    Args:
+        among: The number of all impostor pairs, if only the highest scores are given.
+    """
+    place = len(impostors) - 1 - allowed_matches(fmr, among or len(impostors))
+    rejected = impostors[np.clip(place, 0, len(impostors) - 1)]
+    return threshold_between(rejected, np.min([_next_above(kind, rejected) for kind in (impostors, *others)], axis=0))
 
 
 def placements(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
-    """Return the share of `ascending` that lies below each value, where a tie counts half."""
-    return (np.searchsorted(ascending, values) + np.searchsorted(ascending, values, "right")) / (2 * len(ascending))
+    """Return the share of `ascending` that lies below each of the `values`, which ascend too. A tie counts half."""
+    if len(values) <= len(ascending):
+        below = np.searchsorted(ascending, values) + np.searchsorted(ascending, values, "right")
+    else:  # The fewer are looked up among the more.
+        steps = np.sort(np.concatenate([np.searchsorted(values, ascending, side) for side in ("left", "right")]))
+        below = np.repeat(np.arange(len(steps) + 1, dtype=np.float64), np.diff(steps, prepend=0, append=len(values)))
+    return below / (2 * len(ascending))
 
 
 def threshold_between(rejected: Any, accepted: Any) -> Any:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,11 @@ def numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
     return array
 
 
+def rated(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Return the pairs that count for error rates."""
+    return pairs if "for_rates" not in pairs or (counted := flags(pairs, "for_rates")).all() else pairs[counted]
+
+
 def encode(*columns: pd.Series) -> tuple[list[np.ndarray], pd.Index]:
     """Return codes that several columns share, one array for each with -1 for blank, and the coded values as text."""
     factorized = [pd.factorize(values) for values in columns]
@@ -113,13 +119,18 @@ class Grouping:
     first: np.ndarray
     second: np.ndarray
 
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The group of each row, or -1 unless both its faces are in it."""
+        return (self.first + 1) * (self.first == self.second) - 1
+
     def members(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Return those of `rows` that each group has, in their order, and those of any group under `all`."""
         if self.by == ALL:
             return {ALL: rows}
-        first = self.first[rows]
-        codes = np.where(first == self.second[rows], first, np.int16(-1))
-        return dict(zip(self.names, split_by_code(codes, rows, len(self.names)), strict=True)) | {ALL: rows[codes >= 0]}
+        codes = self.codes.take(rows)
+        rows, codes = rows.compress(codes >= 0), codes.compress(codes >= 0)
+        return dict(zip(self.names, split_by_code(codes, rows, len(self.names)), strict=True)) | {ALL: rows}
 
 
 def groupings(frame: pd.DataFrame, by: str | Sequence[str]) -> list[Grouping]:
@@ -141,8 +152,8 @@ def _grouping(frame: pd.DataFrame, by: str) -> Grouping:
         first, second, values = encode_sides(frame, name)
         _check_count(by, len(values))
         part = np.concatenate([first, second])
-        codes = np.where((codes < 0) | (part < 0), -1, codes * len(values) + part)
-        present = np.flatnonzero(np.bincount(codes + 1)[1:])
+        codes = np.where((codes < 0) | (part < 0), -1, codes * len(values) + part) if position else part
+        present = np.flatnonzero(np.bincount(codes + 1)[1:]) if position else np.arange(len(values))
         _check_count(by, len(present))
         found = {
             code: labels[code // len(values)] + ("+" if position else "") + values[code % len(values)]

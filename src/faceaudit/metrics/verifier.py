@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import repeat
 from math import nan
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from faceaudit.errors import Fault, UserError
 from faceaudit.metrics.accuracy import assign_folds, cross_validated_error
-from faceaudit.metrics.curves import Curve, Scores, Threshold
+from faceaudit.metrics.curves import Curve, Scores, Threshold, threshold_at
 from faceaudit.metrics.disparities import (
     GroupErrors,
     accuracy_measures,
@@ -178,14 +179,16 @@ class VerifierAudit:
         low, high = np.minimum(first, second), np.maximum(first, second)
         crossing = (low >= 0) & (low != high)
         codes, keys = pd.factorize(low[crossing].astype(np.int32) * count + high[crossing])
-        cells = {(code, code): within[group] for code, group in enumerate(grouping.names)}
+        # There may be a cell for every two groups, so none keeps its resamples.
+        numbers_of = attrgetter("value", "low", "high", "errors", "total")
+        cells = {(code, code): numbers_of(within[group]) for code, group in enumerate(grouping.names)}
         for key, rows in zip(keys, split_by_code(codes, self._impostor[crossing], len(keys)), strict=True):
             a, b = divmod(int(key), count)
-            cells[a, b] = cells[b, a] = self._scores_of(rows, ALL, False).error_rate(threshold)
+            cells[a, b] = cells[b, a] = numbers_of(self._scores_of(rows, ALL, False).error_rate(threshold))
         self.cross_group += [
-            (grouping.by, grouping.names[a], grouping.names[b], fmr.value, fmr.low, fmr.high, fmr.errors, fmr.total)
-            for (a, b), fmr in sorted(cells.items())
-            if fmr.total
+            (grouping.by, grouping.names[a], grouping.names[b], *cell)
+            for (a, b), cell in sorted(cells.items())
+            if cell[-1]
         ]
 
 
@@ -208,19 +211,18 @@ def audited_threshold(cases: Cases, scores: np.ndarray, genuine: np.ndarray, sta
     """Return the threshold at which some pairs are audited, in the scores' type, and its operating point."""
     if statistics.threshold is not None:
         return scores.dtype.type(statistics.threshold), f"threshold {statistics.threshold:.10g}"
-    fmr, order = statistics.fmr or fmr_with_power(cases.ways, np.flatnonzero(~genuine)), np.argsort(scores)
-    curve = Curve(
-        *(Scores(cases.people, scores, order[genuine[order] == kind], ALL, genuine=kind) for kind in (True, False))
+    fmr, impostors = (
+        statistics.fmr or fmr_with_power(cases.ways, np.flatnonzero(~genuine)),
+        scores[~genuine & ~np.isnan(scores)],
     )
-    if not len(curve.impostor):
+    if not len(impostors):
         raise UserError(_NO_THRESHOLD)
-    return curve.threshold_at(fmr), f"FMR {fmr:g}"
+    return threshold_at(fmr, np.sort(impostors), np.sort(scores[genuine & ~np.isnan(scores)])), f"FMR {fmr:g}"
 
 
 def fmr_with_power(ways: list[Grouping], impostors: np.ndarray, usual: Sequence[float] = _FMRS) -> float:
     """Return the lowest of the usual FMRs at which the median group expects enough false matches to be judged."""
-    members = (way.members(impostors) for way in ways[1:])
-    counts = [len(rows) for groups in members for group, rows in groups.items() if group != ALL and len(rows)]
+    counts = [count for way in ways[1:] for count in np.bincount(way.codes[impostors] + 1)[1:] if count]
     median = np.median(counts or [len(impostors)])
     return next((fmr for fmr in usual if fmr * median >= _FALSE_MATCHES_FOR_POWER), usual[-1])
 

@@ -7,16 +7,15 @@ mean of its two faces' thresholds.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from faceaudit.errors import UserError
-from faceaudit.metrics.curves import threshold_between
+from faceaudit.metrics.curves import allowed_matches, threshold_at
 from faceaudit.metrics.findings import Findings
-from faceaudit.metrics.frames import ALL, Grouping, flags, numbers
+from faceaudit.metrics.frames import ALL, Grouping, flags, numbers, rated, split_by_code
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.cases import Cases
 from faceaudit.metrics.uncertainty.verdicts import with_verdicts
@@ -77,7 +76,7 @@ class Mitigation:
         embeddings: np.ndarray | None = None,
         fmr: float | None = None,
     ) -> None:
-        pairs = pairs[flags(pairs, "for_rates")] if "for_rates" in pairs else pairs
+        pairs = rated(pairs)
         self._cases, self._statistics = Cases(pairs, by, statistics, "pairs"), statistics
         self._scores, genuine = numbers(pairs, "score"), flags(pairs, "genuine")
         self._genuine = self._cases.among(genuine, "genuine pairs")
@@ -87,34 +86,52 @@ class Mitigation:
         self.fmr = fmr or self._target()
 
         self._fold = np.random.default_rng(statistics.seed).permutation(len(people.blocks)).astype(np.int32) % FOLDS
-        one, other = self._fold[people.first], self._fold[people.second]
-        self._couple = (np.minimum(one, other) * FOLDS + np.maximum(one, other)).astype(np.int8)
+        bits = (1 << self._fold).astype(np.int8)
+        couples = bits.take(people.first) | bits.take(people.second)
+        self._couples = {
+            tuple(fold for fold in range(FOLDS) if couple >> fold & 1): rows
+            for couple, rows in enumerate(split_by_code(couples, np.arange(len(pairs)), 1 << FOLDS))
+            if len(rows)
+        }
+        # A bit for each fold of a pair's people, and one more if it is no scored impostor pair.
+        self._marks = couples | (genuine | np.isnan(self._scores)).astype(np.int8) << FOLDS
+        impostors = (np.sort(self._scores[rows[self._marks[rows] < 1 << FOLDS]]) for rows in self._couples.values())
+        # Whichever folds are left out, more pairs reach this score than the target allows.
+        self._high = min(
+            (own[-1 - min(allowed_matches(self.fmr, len(own)), len(own) - 1)] for own in impostors if len(own)),
+            default=0,
+        )
         self.methods: dict[Method, Callable[[Folds], Rule]] = {Method("none"): self._unchanged}
         for way in self._cases.ways[1:]:
             members = [self._impostor.members(way)[group].rows for group in way.names]
             enough = [rows if len(rows) * self.fmr >= _FALSE_MATCHES else rows[:0] for rows in members]
             if any(map(len, enough)):
-                own = cache(partial(self._by_group, way, enough))
+                own = cache(partial(self._by_group, way, [(self._scores[rows], self._marks[rows]) for rows in enough]))
                 self.methods[Method("common_threshold", way.by)] = partial(self._strictest, own)
                 self.methods[Method("group_thresholds", way.by)] = own
             self.methods[Method("normalisation", way.by)] = partial(
                 self._normalised, way.first, way.second, len(way.names)
             )
         if embeddings is not None and not people.unknown and len(people.blocks) >= 2 * _PEOPLE_PER_CLUSTER:
-            self._faces = pairs["a"].to_numpy(), pairs["b"].to_numpy()
-            self._directions = np.nan_to_num(unit(embeddings))
-            self._portraits = np.zeros((len(people.blocks), embeddings.shape[1]), np.float32)
+            from scipy.sparse import csr_array
+
+            self._faces = pairs["a"].to_numpy(np.intp), pairs["b"].to_numpy(np.intp)
+            self._directions = unit(embeddings)
+            self._directions[np.isnan(self._directions[:, 0])] = 0
             owner = np.full(len(embeddings), -1)
             owner[self._faces[0]], owner[self._faces[1]] = people.first, people.second
-            np.add.at(self._portraits, owner[owner >= 0], self._directions[owner >= 0])
+            faces = np.flatnonzero(owner >= 0)
+            owns = csr_array((np.ones(len(faces), np.float32), (owner[faces], faces)), (len(people.blocks), len(owner)))
+            self._portraits = (owns @ self._directions).astype(np.float32, copy=False)
             self.methods[Method("cluster_normalisation")] = self._by_cluster
 
     def held_out(self, method: Method) -> np.ndarray:
         """Return whether each pair matches, by a rule that was fitted without the folds of its two people."""
         matched = np.zeros(len(self._scores), bool)
-        for folds in combinations_with_replacement(range(FOLDS), 2):
-            if len(rows := np.flatnonzero(self._couple == folds[0] * FOLDS + folds[1])):
-                matched[rows] = self._scores[rows] >= self.methods[method](folds).for_pairs(rows)
+        for folds, rows in self._couples.items():
+            rule = self.methods[method](folds)
+            rows = rows[self._scores[rows] >= rule.thresholds.min()]
+            matched[rows] = self._scores[rows] >= rule.for_pairs(rows)
         return matched
 
     def measure(self, method: Method) -> Findings:
@@ -145,21 +162,23 @@ class Mitigation:
     def _unchanged(self, folds: Folds) -> Rule:
         return Rule(np.array([self._own]))
 
-    def _without(self, folds: Folds, rows: np.ndarray) -> np.ndarray:
-        """Return those of some pairs that have nobody in the folds, or refuse to leave no impostors at all."""
-        free = np.array([{*divmod(couple, FOLDS)}.isdisjoint(folds) for couple in range(FOLDS**2)])
-        if not len(left := rows[free[self._couple[rows]]]) and rows is self._impostor.rows:
+    def _without(self, folds: Folds) -> np.ndarray:
+        """Return which pairs are scored impostors with nobody in the folds, or refuse to leave none at all."""
+        if not (left := _outside(folds, self._marks)).any():
             raise UserError("mitigation is fitted on some people and measured on others, and there are too few")
         return left
 
-    def _by_group(self, way: Grouping, members: Sequence[np.ndarray], folds: Folds) -> Rule:
-        """Return each group's own threshold for the target. One without impostor pairs to fit on gets the strictest."""
+    def _by_group(self, way: Grouping, members: Sequence[tuple[np.ndarray, np.ndarray]], folds: Folds) -> Rule:
+        """Return each group's own threshold for the target, given the scores and marks of its impostor pairs.
+
+        One without any to fit on gets the strictest.
+        """
         own = np.full(len(members) + 1, np.nan, self._scores.dtype)
-        for group, rows in enumerate(members):
-            if len(fitted := self._without(folds, rows)):
-                own[group] = _threshold(self._scores[fitted], self.fmr)
+        for group, (scores, marks) in enumerate(members):
+            if len(fitted := scores.compress(_outside(folds, marks))):
+                own[group] = threshold_at(self.fmr, np.sort(fitted))
         if np.isnan(own).all():
-            own[-1] = _threshold(self._scores[self._without(folds, self._impostor.rows)], self.fmr)
+            own[-1] = threshold_at(self.fmr, np.sort(self._scores[self._without(folds)]))
         return Rule(np.nan_to_num(own, nan=np.nanmax(own)), way.first, way.second)
 
     def _strictest(self, by_group: Callable[[Folds], Rule], folds: Folds) -> Rule:
@@ -170,38 +189,42 @@ class Mitigation:
 
         All pairs together then meet the target. A class with too few pairs is taken to be like the others pooled.
         """
-        fitted = self._without(folds, self._impostor.rows)
-        one, other, scores = first[fitted], second[fitted], self._scores[fitted]
-        inside = (one == other) & (one >= 0)
-        own, values, people = one[inside], scores[inside], self._cases.people
+        fitted, people = self._without(folds), self._cases.people
+        inside = np.flatnonzero(fitted & (first == second) & (first >= 0))
+        own, values = first.take(inside).astype(np.intp), self._scores.take(inside)
         counts = np.bincount(own, minlength=classes + 1)
         owners = np.full(len(people.blocks), classes)
-        owners[people.first[fitted[inside]]] = owners[people.second[fitted[inside]]] = own
+        for side in (people.first, people.second):
+            owners.put(side.take(inside), own)
         means = np.bincount(own, values, classes + 1) / counts.clip(1)
-        spreads = np.sqrt(np.bincount(own, (values - means[own]) ** 2, classes + 1) / counts.clip(1))
+        spreads = np.sqrt(np.bincount(own, (values - means.take(own)) ** 2, classes + 1) / counts.clip(1))
         few = (counts < _PAIRS) | (np.bincount(owners, minlength=classes + 1) < _PEOPLE) | (spreads == 0)
-        pooled = scores if few.all() else values
+        pooled = self._scores[fitted] if few.all() else values
         means[few], spreads[few] = pooled.mean(), pooled.std() or 1
-        standard = (2 * scores - means[one] - means[other]) / (spreads[one] + spreads[other])
-        return Rule(means + _threshold(standard, self.fmr) * spreads, first, second)
+
+        # The pairs that reach `_high` lie at least so many deviations up. Only those that may do so too can matter.
+        least = ((self._high - means) / spreads).min() - 1e-6
+        top = np.flatnonzero(fitted & (self._scores >= (means + least * spreads).min(initial=self._high)))
+        one, other = first[top], second[top]
+        standard = (2 * self._scores[top] - means[one] - means[other]) / (spreads[one] + spreads[other])
+        deviations = threshold_at(self.fmr, np.sort(standard), among=int(np.count_nonzero(fitted)))
+        return Rule(means + deviations * spreads, first, second)
 
     def _by_cluster(self, folds: Folds) -> Rule:
         """Return normalised thresholds for clusters of people, which need no label (after Terhörst et al., 2020)."""
         from scipy.cluster.vq import kmeans
 
-        known = ~np.isin(self._fold, folds) & self._portraits.any(axis=1)
-        portraits = unit(self._portraits[known][:_MOST_CLUSTERED])
+        known = np.flatnonzero(~np.isin(self._fold, folds) & self._portraits.any(axis=1))
+        portraits = unit(self._portraits[known[:_MOST_CLUSTERED]])
         count = min(len(self._portraits) // _PEOPLE_PER_CLUSTER, _MOST_CLUSTERS)
         centres = kmeans(portraits, portraits[:count], thresh=1e-3)[0]
         sizes = np.bincount((portraits @ centres.T).argmax(axis=1), minlength=len(centres))
         centres = unit(centres[sizes >= min(_PEOPLE, sizes.max())])  # A centre must not be one person's face.
-        cluster = (self._directions @ centres.T).argmax(axis=1).astype(np.int16)
-        rule = self._normalised(cluster[self._faces[0]], cluster[self._faces[1]], len(centres), folds)
+        cluster = (self._directions @ centres.T).argmax(axis=1).astype(np.int8)
+        rule = self._normalised(cluster.take(self._faces[0]), cluster.take(self._faces[1]), len(centres), folds)
         return Rule(rule.thresholds, rule.first, rule.second, centres)
 
 
-def _threshold(scores: np.ndarray, fmr: float) -> Any:
-    """Return a threshold, midway between two impostor scores, at which no more than that share of them match."""
-    place = max(len(scores) - 1 - int(fmr * len(scores) + 1e-6), 0)
-    top = np.partition(scores, place)[place:]
-    return threshold_between(top[0], top[top > top[0]].min(initial=np.inf))
+def _outside(folds: Folds, marks: np.ndarray) -> np.ndarray:
+    """Return which marks are those of scored impostor pairs with nobody in the folds."""
+    return marks & sum(1 << fold for fold in (*folds, FOLDS)) == 0

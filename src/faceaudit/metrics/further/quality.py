@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from faceaudit.metrics.findings import Finding, Findings, Key
-from faceaudit.metrics.frames import ALL, flags, numbers
+from faceaudit.metrics.frames import ALL, flags, numbers, rated
 from faceaudit.metrics.settings import Statistics
 from faceaudit.metrics.uncertainty.cases import Cases, Subset
 from faceaudit.metrics.uncertainty.matching import match
@@ -57,7 +57,7 @@ class Quality:
         cls, pairs: pd.DataFrame, covariates: pd.DataFrame, by: Sequence[str], statistics: Statistics
     ) -> "Quality":
         """Return that of a verifier, whose pairs name their faces as `a` and `b`. Failed pairs have no quality."""
-        pairs = pairs[flags(pairs, "for_rates")] if "for_rates" in pairs else pairs
+        pairs = rated(pairs)
         cases, scores, genuine = Cases(pairs, by, statistics, "pairs"), numbers(pairs, "score"), flags(pairs, "genuine")
         (threshold, point), scored = audited_threshold(cases, scores, genuine, statistics), ~np.isnan(scores)
         kinds = [

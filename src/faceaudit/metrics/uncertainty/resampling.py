@@ -17,6 +17,7 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
+from faceaudit.data.identities import pair_keys
 from faceaudit.errors import UserError
 from faceaudit.metrics.frames import encode_sides
 from faceaudit.metrics.settings import Statistics
@@ -24,6 +25,7 @@ from faceaudit.metrics.settings import Statistics
 # People are hashed by name into this many blocks, which share a sign. The cost of resampling then does not grow with
 # their number, and a person has the same signs in every table and for every model.
 BLOCKS = 1024
+_EVERY: Any = slice(None)
 
 
 @dataclass(frozen=True)
@@ -124,21 +126,24 @@ class Sample:
             return
 
         first, second, count = people.first[rows], people.second[rows], len(people.blocks)
-        self._cluster, keys = _renumber(np.minimum(first, second).astype(np.int64) * count + np.maximum(first, second))
-        self._counts = np.bincount(self._cluster).astype(np.int32)
-        self._shared = keys // count != keys % count
-        members, persons = _renumber(np.concatenate([keys // count, keys[self._shared] % count]).astype(np.int32))
-        self._one, self._other = np.split(members, [len(keys)])
+        persons = _EVERY
+        if self.size < count:  # What is kept for each person must not outgrow the rows.
+            members, persons = pd.factorize(np.concatenate([first, second]))
+            first, second, count = members[: self.size], members[self.size :], len(persons)
         self._blocks = people.blocks[persons]
+        self._cluster, self._counts, self._one, self._other = _clusters(first, second, count)
+        self._shared = self._one != self._other
+        self._rows_per_person = self._per_person(self._counts)
+        self._squared_counts = _sum_of_squares(self._counts), _sum_of_squares(self._counts * self._shared)
 
         # Residuals about the sample's own mean are too small. These factors are exact for balanced designs.
-        n = _effective_number(self._per_person(self._counts))
-        clusters = _effective_number(self._counts)
+        n, present = _effective_number(self._rows_per_person), int(np.count_nonzero(self._rows_per_person))
+        clusters = float(self.size**2 / self._squared_counts[0])
         if self._shared.any():
-            self.design = Design(self.size, clusters, min(max(n / 2, 1), clusters), n - 3, len(persons))
+            self.design = Design(self.size, clusters, min(max(n / 2, 1), clusters), n - 3, present)
             self._correction = n * (n - 1) / (max(n - 2, 1) * max(n - 3, 1))
         else:
-            self.design = Design(self.size, clusters, n, n - 1, len(persons))
+            self.design = Design(self.size, clusters, n, n - 1, present)
             self._correction = n / max(n - 1, 1)
 
     def mean(self, values: np.ndarray, row_variance: np.ndarray | None = None) -> Mean:
@@ -149,15 +154,21 @@ class Sample:
             row_variance: The variance of single rows, from which the error is bounded when the people are too few
                 to estimate it. By default the most that values between 0 and 1 can have.
         """
-        value = values.mean(axis=-1, dtype=np.float64)
+        counted = values.dtype == bool and values.ndim == 1
+        value: Any = (
+            np.float64(np.count_nonzero(values)) / self.size if counted else values.mean(axis=-1, dtype=np.float64)
+        )
         if self._cluster is None:
             residuals = values - value[..., None]
             variance = _sum_of_squares(residuals)
         else:
-            by_cluster = _sum_by(self._cluster, values, len(self._counts)) - value[..., None] * self._counts
-            residuals = self._per_person(by_cluster)
-            counted_twice = _sum_of_squares(by_cluster[..., self._shared])
-            variance = np.maximum(_sum_of_squares(residuals) - counted_twice, _sum_of_squares(by_cluster))
+            if counted:  # Errors are rare, so only the clusters that have one are read.
+                read, sums = np.unique(self._cluster[values], return_counts=True)
+            else:
+                read, sums = _EVERY, _sum_by(self._cluster, values, len(self._counts))
+            residuals = self._per_person(sums, read) - value[..., None] * self._rows_per_person
+            within, counted_twice = self._squared_residuals(sums, read, value)
+            variance = np.maximum(_sum_of_squares(residuals) - counted_twice, within)
 
         signs = _signs(self._statistics.seed, self._statistics.resamples)
         by_block = _sum_by(self._blocks, residuals, BLOCKS).astype(np.float32)
@@ -174,9 +185,20 @@ class Sample:
         scores = _standardise(moves, magnitude, moves if magnitude.all() else self._noise(value, moves.shape))
         return Mean(value, error, scores, self.design)
 
-    def _per_person(self, by_cluster: np.ndarray) -> np.ndarray:
-        people = len(self._blocks)
-        return _sum_by(self._one, by_cluster, people) + _sum_by(self._other, by_cluster[..., self._shared], people)
+    def _per_person(self, sums: np.ndarray, clusters: Any = _EVERY) -> np.ndarray:
+        """Return each person's total of some clusters' sums."""
+        one, other, people = self._one[clusters], self._other[clusters], len(self._blocks)
+        return _sum_by(one, sums, people) + _sum_by(other, sums * self._shared[clusters], people)
+
+    def _squared_residuals(self, sums: np.ndarray, clusters: Any, value: np.ndarray) -> list[np.ndarray]:
+        """Return the total for all clusters and for those of two people, given the sums of any that are not zero."""
+        counts, shared = self._counts[clusters], self._shared[clusters]
+        residuals = sums - value[..., None] * counts
+        parts = (residuals, counts), (residuals * shared, counts * shared)
+        return [
+            _sum_of_squares(own) + value**2 * (whole - _sum_of_squares(read))
+            for (own, read), whole in zip(parts, self._squared_counts, strict=True)
+        ]
 
     def _noise(self, value: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Return independent scores for a mean that no resample moves, such as a rate with no errors."""
@@ -222,9 +244,25 @@ def _signs(seed: int, resamples: int) -> np.ndarray:
     return np.random.default_rng(seed).integers(0, 2, (BLOCKS, resamples), dtype=np.int8).astype(np.float32) * 2 - 1
 
 
-def _renumber(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    codes, distinct = pd.factorize(keys)
-    return codes.astype(np.int32), distinct
+def _clusters(first: np.ndarray, second: np.ndarray, people: int) -> tuple[np.ndarray, ...]:
+    """Return the cluster of each row, which is that of all rows with its people, and each one's size and two people."""
+    keys, size, row_bits = pair_keys(first, second, people).view(np.uint64), len(first), len(first).bit_length()
+    if people**2 << row_bits <= 2**64:  # Keys that carry their row sort several times as fast as by argsort.
+        keys <<= row_bits
+        keys |= np.arange(size, dtype=np.uint32)
+        keys.sort()
+        order = keys.astype(np.uint32) & (2**row_bits - 1)
+        keys >>= row_bits
+    else:
+        keys = keys[order := np.argsort(keys)]
+    new = np.ones(size + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=new[1:-1])
+    starts, cluster = np.flatnonzero(new), np.empty(size, np.int32)
+    cluster[order] = new[:-1].cumsum(dtype=np.int32) - 1
+    keys = keys[starts[:-1]]
+    one = keys // people
+    keys -= one * people
+    return cluster, np.diff(starts.astype(np.int32)), one.astype(np.int32), keys.astype(np.int32)
 
 
 def _sum_by(index: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
