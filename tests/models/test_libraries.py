@@ -15,9 +15,9 @@ from faceaudit.errors import UserError
 from faceaudit.models import catalogue
 from faceaudit.models.base import FaceModel, as_batch, probe_images
 from faceaudit.models.catalogue import known_classes, resolve
+from faceaudit.models.given import load_given
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.libraries.transforms import preprocessing_of
-from faceaudit.models.load import load_given
 from faceaudit.models.spec import Preprocessing
 from faceaudit.telemetry import switch_off_telemetry
 

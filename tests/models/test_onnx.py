@@ -14,6 +14,8 @@ from onnx import parser
 from faceaudit.errors import UserError
 from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import GENDERS, resolve
+from faceaudit.models.given import load_given
+from faceaudit.models.inference.arrays import Host, as_batch, put
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.load import build_classifier, load_model
 from faceaudit.models.onnx import network as onnx_network
@@ -76,19 +78,37 @@ def two_threads():
 
 
 @pytest.mark.parametrize("engine", ["openvino", "onnxruntime"])
+@pytest.mark.parametrize("device", [CPU, Host(2)], ids=["torch", "numpy"])
 @pytest.mark.parametrize("name", GRAPHS)
-def test_graphs_as_exporters_write_them(tmp_path, monkeypatch, two_threads, name, engine):
+def test_graphs_as_exporters_write_them(tmp_path, monkeypatch, two_threads, name, engine, device):
     def unavailable(*arguments):
         raise RuntimeError("unsupported operator")
 
     if engine == "onnxruntime":
         monkeypatch.setattr(OpenVino, "__init__", unavailable)
     text, expected = GRAPHS[name]
-    run = prepare(load_model(spec_of(write(tmp_path, text))), CPU)
+    run = prepare(load_model(spec_of(write(tmp_path, text))), device)
     if engine == "openvino" and name != "half":  # In float16 the two may differ too much for OpenVINO to be chosen.
         monkeypatch.setattr(OnnxRuntime, "__call__", unavailable)
-    rows = run(PIXELS)
+    rows, expected = run(put(PIXELS.numpy(), device)), put(expected.numpy(), device)
     torch.testing.assert_close(rows, expected, atol=0.125 if name == "half" else 1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("passes", "started"), [(0, True), (100, False), (1000, True)])
+def test_a_short_job_starts_no_openvino(tmp_path, monkeypatch, passes, started):
+    starts, start = [], OpenVino.__init__
+    monkeypatch.setattr(OpenVino, "__init__", lambda *arguments: starts.append(start(*arguments)))
+    run = prepare(load_given(spec_of(write(tmp_path, GRAPHS["batch of three"][0]))), Host(2), passes=passes)
+    np.testing.assert_array_equal(run(PIXELS.numpy()), FLAT)
+    assert bool(starts) == started
+
+
+@pytest.mark.parametrize("device", [CPU, Host(1)], ids=["torch", "numpy"])
+def test_both_libraries_preprocess_alike(tmp_path, device):
+    path, crops = write(tmp_path, GRAPHS["free"][0]), np.random.default_rng(0).integers(0, 256, (3, 8, 6, 3), "u1")
+    spec = resolve(str(path), color="bgr", mean=(1, 2, 3), std=(4, 5, 6), size="8x6", centre=4)
+    expected = ((crops[:, 2:6, 1:5, ::-1] - (1, 2, 3)) / (4, 5, 6)).transpose(0, 3, 1, 2).reshape(3, -1)
+    np.testing.assert_allclose(prepare(load_given(spec), device)(as_batch(put(crops, device))), expected, rtol=1e-6)
 
 
 def test_an_engine_that_miscomputes_is_not_used(tmp_path, monkeypatch):
@@ -116,7 +136,7 @@ def test_a_baked_in_batch_is_freed_and_threads_are_respected(tmp_path, two_threa
     compiled = vino.requests[0].get_compiled_model()
     assert compiled.get_property("INFERENCE_NUM_THREADS") <= 2
     assert compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
-    assert runtime.session.get_session_options().intra_op_num_threads == 2
+    assert runtime.session.get_session_options().intra_op_num_threads == 1
 
 
 def test_the_half_precision_graph_of_the_gpu_path(tmp_path):
@@ -156,7 +176,8 @@ def test_mistakes_are_named(tmp_path):
         load_model(spec_of(path))(PIXELS.clone().requires_grad_())
     with pytest.raises(UserError, match="cannot be trained"):
         build_classifier(spec_of(path), GENDERS, frozen=False)
-    assert build_classifier(spec_of(path), GENDERS, frozen=True).head.in_features == 48
+    classifier = build_classifier(spec_of(path), GENDERS, frozen=True)
+    torch.testing.assert_close(prepare(classifier, CPU)(PIXELS), classifier.head(FLAT))
     for length in (path.stat().st_size // 2, 0):
         path.write_bytes(path.read_bytes()[:length])
         with pytest.raises(UserError, match=r"m\.onnx is .*truncated"):
@@ -257,7 +278,7 @@ print(json.dumps([type(sender).__module__, hub.HF_HUB_DISABLE_TELEMETRY, os.envi
 
 def test_a_full_device_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     def full(*arguments):
-        raise torch.OutOfMemoryError("Failed to allocate memory")
+        raise MemoryError("Failed to allocate memory")
 
     for engine in ("OpenVino", "OnnxRuntime"):
         monkeypatch.setattr(onnx_network, engine, full)

@@ -12,8 +12,8 @@ from faceaudit.errors import UserError
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.ensemble import Ensemble
 from faceaudit.models.entry import class_positions
+from faceaudit.models.given import load_given
 from faceaudit.models.inference.runtime import prepare
-from faceaudit.models.load import load_given
 from faceaudit.models.outputs import log_probabilities
 from tests.models.test_onnx import CPU, FLAT, PIXELS, write
 

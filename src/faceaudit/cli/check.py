@@ -33,8 +33,8 @@ from faceaudit.models.diagnosis.shapes import shape_fault
 from faceaudit.models.diagnosis.trial import ALMOST_AS_GOOD, USUAL_SCALINGS, Trial, Trials
 from faceaudit.models.ensemble import Ensemble
 from faceaudit.models.entry import Model, model_spec, own_classes
+from faceaudit.models.given import load_estimator, load_given
 from faceaudit.models.inference.runtime import choose_device, prepare
-from faceaudit.models.load import load_estimator, load_given
 from faceaudit.models.spec import Preprocessing
 from faceaudit.plan.plan import Plan
 from faceaudit.steps.data import Faces

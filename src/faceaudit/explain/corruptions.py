@@ -6,13 +6,12 @@ from zlib import crc32
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
 from faceaudit.data.images.align import ARCFACE_SIDE, TEMPLATES
 from faceaudit.data.images.framing import Crop
 from faceaudit.explain.conditions import CONDITIONS, CORRUPTIONS
-from faceaudit.models.base import FaceModel
+from faceaudit.models.given import Given
+from faceaudit.models.inference.arrays import Array, Device, as_batch, fetch, put
 from faceaudit.models.inference.passes import distinct, infer, on_each_view
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.outputs import similarities
@@ -82,14 +81,14 @@ def corrupted(crops: np.ndarray, kind: Crop, seed: int) -> np.ndarray:
 
 
 def corrupted_scores(
-    model: FaceModel,
+    model: Given,
     crops: np.ndarray,
     probes: np.ndarray,
     embeddings: np.ndarray,
     references: np.ndarray,
     *,
     seed: int,
-    device: torch.device,
+    device: Device,
     state: Path,
 ) -> np.ndarray:
     """Return each pair's score under each of `CONDITIONS`, in float32; NaN where the model gives no finite output.
@@ -101,9 +100,9 @@ def corrupted_scores(
         state: A folder for partial results, from which a killed run goes on.
     """
 
-    def alter(pixels: Tensor) -> Tensor:
-        views = corrupted(pixels.permute(0, 2, 3, 1).cpu().numpy(), model.preprocessing.crop, seed)
-        return torch.from_numpy(views).to(device).permute(0, 1, 4, 2, 3)
+    def alter(pixels: Array) -> Array:
+        views = corrupted(np.moveaxis(fetch(pixels), 1, 3), model.preprocessing.crop, seed)
+        return as_batch(put(views, device))
 
     (rows, probes), (used, references) = distinct(probes, len(crops)), distinct(references, len(embeddings))
     views, clean = len(CONDITIONS), embeddings[used]

@@ -13,7 +13,7 @@ import torch
 from faceaudit.explain.bands import Bands
 from faceaudit.explain.correction import PILOT, correct, sample_size
 from faceaudit.explain.masks import band_masks, without_each_band
-from faceaudit.models.base import FaceModel
+from faceaudit.models.given import Given
 from faceaudit.models.inference.passes import distinct, infer, on_each_view
 from faceaudit.models.inference.runtime import Runner, half_precision, prepare
 from faceaudit.models.outputs import log_odds, similarities
@@ -36,7 +36,7 @@ class Importance:
 
 
 def explain_pairs(
-    model: FaceModel,
+    model: Given,
     crops: np.ndarray,
     pairs: np.ndarray,
     bands: Bands,

@@ -4,18 +4,21 @@ import copy
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from faceaudit.data.images.framing import Size, sides, size_text
+from faceaudit.data.images.framing import Size, size_text
 from faceaudit.errors import UserError
+from faceaudit.models.inference.arrays import Precision, noise_images, normalise, require_rows
+from faceaudit.models.inference.arrays import Runner as Runner
+from faceaudit.models.inference.arrays import agree as agree
+from faceaudit.models.inference.arrays import as_batch as as_batch
+from faceaudit.models.inference.compiled import CompiledNetwork
 from faceaudit.models.spec import Preprocessing
 
 Weights = dict[str, Tensor]
-Precision = Literal["float32", "float16", "bfloat16"]
-Runner = Callable[[Tensor], Tensor]
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -29,24 +32,6 @@ class Network(nn.Module):
         return weights
 
 
-class CompiledNetwork(nn.Module):
-    """A network that runs on an engine other than torch's modules. It has no gradients."""
-
-    output_count: int
-
-    def engine(self, device: torch.device, precision: Precision) -> Runner:
-        """Return the network compiled for a device: any number of normalised images to float32 rows."""
-        raise NotImplementedError
-
-    def output_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Return the shape of each output for one image."""
-        raise NotImplementedError
-
-    def keep(self, name: str, columns: slice) -> "CompiledNetwork":
-        """Return the network with only some columns of one output."""
-        raise NotImplementedError
-
-
 class FaceModel(nn.Module):
     """A network together with its preprocessing.
 
@@ -55,10 +40,11 @@ class FaceModel(nn.Module):
     the first is taken.
     """
 
+    network: Any
     mean: Tensor
     std: Tensor
 
-    def __init__(self, network: nn.Module, preprocessing: Preprocessing) -> None:
+    def __init__(self, network: nn.Module | CompiledNetwork, preprocessing: Preprocessing) -> None:
         super().__init__()
         self.network = network
         self.preprocessing = preprocessing
@@ -67,15 +53,7 @@ class FaceModel(nn.Module):
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """Return the network's input for RGB crops: in its channel order, less the mean, over the deviation."""
-        if self.preprocessing.centre:
-            for axis, side in enumerate(sides(self.preprocessing.centre), 2):
-                pixels = pixels.narrow(axis, (pixels.shape[axis] - side) // 2, side)
-        if self.preprocessing.color == "bgr":
-            pixels = pixels.flip(1)
-        pixels, mean, std = pixels.to(self.mean.dtype), self.mean, self.std
-        if pixels.is_cpu and pixels.stride(1) == 1:  # Over three channels at a time, nothing would be vectorised.
-            mean, std = (value[0, :, 0].T.repeat(1, 1, pixels.shape[3], 1).permute(0, 3, 1, 2) for value in (mean, std))
-        return (pixels - mean) / std
+        return normalise(pixels, self.preprocessing, self.mean, self.std)
 
     def forward(self, pixels: Tensor) -> Tensor:
         return as_rows(self.network(self.normalise(pixels)), pixels.shape[0])
@@ -86,6 +64,25 @@ class FaceModel(nn.Module):
         if isinstance(self.network, Network):
             return self.network.out_features
         return self.eval()(probe_images(self.preprocessing.size).to(self.mean.device)).shape[1]
+
+
+class Selected(nn.Module):
+    """A network as a module, reduced to some columns of one output."""
+
+    def __init__(self, network: Callable[[Tensor], object], name: str, columns: slice) -> None:
+        super().__init__()
+        self.network, self.name, self.columns = network, name, columns
+
+    def forward(self, x: Tensor) -> Tensor:
+        return as_rows(named_outputs(self.network(x))[self.name], len(x))[:, self.columns]
+
+
+@torch.no_grad()
+def module_shapes(network: nn.Module, size: Size) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each of a torch network's outputs for one image. The network is put in eval mode."""
+    with trying_size(size):
+        outputs = named_outputs(network.eval()(probe_images(size) / 255))
+    return {name: tuple(output.shape[1:]) for name, output in outputs.items()}
 
 
 def with_layers(network: Module, replacements: Mapping[nn.Module, nn.Module]) -> Module:
@@ -122,21 +119,8 @@ def named_outputs(output: object, name: str = "") -> dict[str, Tensor]:
 def as_rows(output: object, count: int) -> Tensor:
     """Return a network's output for `count` faces, or the first of its outputs, shaped (count, values)."""
     first = next(iter(named_outputs(output).values()))
-    if first.ndim == 0 or first.shape[0] != count:
-        raise UserError(
-            f"the model returned shape {tuple(first.shape)} for {count} faces; it must return a row for each"
-        )
+    require_rows(first, count)
     return first.flatten(1) if first.ndim > 1 else first[:, None]
-
-
-def as_type(images: Tensor, dtype: torch.dtype) -> Tensor:
-    """Return images in a network's input type. For bytes they are rounded and clipped, where a cast would wrap."""
-    return (images.round().clamp(0, 255) if dtype == torch.uint8 else images).to(dtype)
-
-
-def in_batches_of(size: int, images: Tensor) -> tuple[Tensor, ...]:
-    """Return batches of exactly this size. The last is filled up with copies of the last image."""
-    return torch.cat([images, images[-1:].expand(-len(images) % size, -1, -1, -1)]).split(size)
 
 
 @contextmanager
@@ -152,21 +136,9 @@ def trying_size(size: Size) -> Iterator[None]:
         ) from error
 
 
-def as_batch(crops: Tensor) -> Tensor:
-    """Return a channels-last view of stored crops, (batch, size, size, 3), shaped (batch, 3, size, size)."""
-    return crops.permute(0, 3, 1, 2)
-
-
 def probe_images(size: Size, count: int = 2) -> Tensor:
-    """Return fixed noise in 0..255, (count, 3, height, width), as test input. The global generator is not used."""
-    return 255 * torch.rand(count, 3, *sides(size), generator=torch.Generator().manual_seed(0))
-
-
-def agree(rows: Tensor, expected: Tensor, tolerance: float = 2e-5) -> bool:
-    """Return whether each row lies within `tolerance` of the expected one, relative to that one's length."""
-    return rows.shape == expected.shape and bool(
-        ((rows - expected).norm(dim=1) <= tolerance * expected.norm(dim=1)).all()
-    )
+    """Return `noise_images` as a tensor. The global generator is not used."""
+    return torch.from_numpy(noise_images(size, count))
 
 
 def autocast(device: torch.device, precision: Precision) -> torch.autocast:

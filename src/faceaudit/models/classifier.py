@@ -6,7 +6,7 @@ from typing import Any, Self
 from torch import Tensor, nn
 from torch.nn import functional
 
-from faceaudit.models.base import FaceModel, as_rows
+from faceaudit.models.base import FaceModel, Selected, as_rows
 from faceaudit.models.catalogue import GENDERS, WITH_HIDDEN_LAYER, checked_options
 from faceaudit.models.spec import ModelSpec
 
@@ -55,7 +55,9 @@ class Classifier(nn.Module):
 
     def as_face_model(self) -> FaceModel:
         """Return a model of the logits, which shares this one's layers."""
-        network = _Stack(self.encoder.network, self.neck, self.head)
+        first = self.encoder.network
+        first = first if isinstance(first, nn.Module) else Selected(first, "0", slice(None))
+        network = _Stack(first, self.neck, self.head)
         return FaceModel(network, self.preprocessing).to(self.head.weight.device)
 
 

@@ -1,21 +1,24 @@
-"""Run several classifiers in one pass over the same crops."""
+"""Run several classifiers in one pass over the same crops. torch is imported only for classifiers of its own."""
+
+from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import FaceModel, Precision, Runner, as_batch, probe_images
-from faceaudit.models.classifier import Classifier
+from faceaudit.models.given import Given, load_given
+from faceaudit.models.inference.arrays import Array, Device, Precision, Runner, as_batch, library, noise_images, put
 from faceaudit.models.inference.runtime import prepare
-from faceaudit.models.load import load_given, load_trained
 from faceaudit.models.selection import listed, output_shapes
 from faceaudit.models.spec import ModelSpec
+
+if TYPE_CHECKING:
+    pass
 
 _SAMPLE = 64
 _ROUNDING = 1e-3
@@ -28,9 +31,7 @@ class Ensemble:
         scores: From the output rows of a user's classifier to a score for each class.
     """
 
-    def __init__(
-        self, members: Sequence[FaceModel | Classifier], device: torch.device, scores: Runner = lambda rows: rows
-    ) -> None:
+    def __init__(self, members: Sequence[Any], device: Device, scores: Runner = lambda rows: rows) -> None:
         self.members, self.device, self.scores = members, device, scores
 
     @classmethod
@@ -38,10 +39,10 @@ class Ensemble:
         cls,
         spec: ModelSpec,
         classes: Sequence[str],
-        device: torch.device,
+        device: Device,
         crops: np.ndarray | None = None,
         positions: Sequence[int] | None = None,
-    ) -> "Ensemble":
+    ) -> Ensemble:
         """Return the ensemble of a user's classifier. Of two classes, a single output scores the model's second.
 
         Args:
@@ -63,57 +64,61 @@ class Ensemble:
         return cls([model], device, lambda rows: both(rows)[:, order])
 
     @classmethod
-    def load(cls, paths: Sequence[Path], device: torch.device) -> "Ensemble":
+    def load(cls, paths: Sequence[Path], device: Device) -> Ensemble:
         """Return the ensemble of the trained classifiers at `paths`. A frozen encoder is loaded once."""
-        members: list[FaceModel | Classifier] = []
+        from faceaudit.models.load import load_trained
+
+        members: list[Any] = []
         for path in paths:
             members.append(load_trained(path, getattr(members[0], "encoder", None) if members else None))
         return cls(members, device)
 
     def runner(self, precision: Precision = "float32", *, passes: int = 0, embeddings: bool = False) -> Runner:
         """Return a function from pixels to (batch, members, classes), with each embedding appended if asked."""
-        encoders = [member.encoder if isinstance(member, Classifier) else member for member in self.members]
+        encoders = [getattr(member, "encoder", member) for member in self.members]
         runners = {
             encoder: prepare(encoder, self.device, precision, passes=passes) for encoder in dict.fromkeys(encoders)
         }
         tops = [self._top(member, embeddings) for member in self.members]
 
-        def run(pixels: Tensor) -> Tensor:
+        def run(pixels: Array) -> Array:
             features = {encoder: runner(pixels) for encoder, runner in runners.items()}
-            return torch.stack([top(features[encoder]) for top, encoder in zip(tops, encoders, strict=True)], dim=1)
+            outputs = [top(features[encoder]) for top, encoder in zip(tops, encoders, strict=True)]
+            return library(pixels).stack(outputs, axis=1)
 
         return run
 
-    def _top(self, member: FaceModel | Classifier, embeddings: bool) -> Callable[[Tensor], Tensor]:
-        if not isinstance(member, Classifier):
+    def _top(self, member: Any, embeddings: bool) -> Runner:
+        if not hasattr(member, "encoder"):
             return self.scores
-        neck, head = copy.deepcopy(nn.ModuleList([member.neck, member.head])).to(self.device)
+        neck, head = (copy.deepcopy(layer).to(self.device) for layer in (member.neck, member.head))
 
-        def top(features: Tensor) -> Tensor:
+        def top(features: Array) -> Array:
             embedding = neck(features)
-            return torch.cat([head(embedding), embedding], dim=1) if embeddings else head(embedding)
+            return library(features).concat([head(embedding), embedding], axis=1) if embeddings else head(embedding)
 
         return top
 
 
-def _ends_in_sigmoid(model: FaceModel, crops: np.ndarray | None, device: torch.device) -> bool:
+def _ends_in_sigmoid(model: Given, crops: np.ndarray | None, device: Device) -> bool:
     """Return whether a single output stays within 0..1 on a sample of faces, and on noise far beyond their range."""
-    noise = probe_images(model.preprocessing.size, 4) - 127.5
+    noise = noise_images(model.preprocessing.size, 4) - 127.5
     images = [noise * 10, noise + 1000, noise - 1000]
     if crops is not None:
-        images.append(as_batch(torch.tensor(crops[:: len(crops) // _SAMPLE + 1])).float())
-    return not _is_outside(prepare(model, device)(torch.cat(images).to(device)))
+        images.append(as_batch(crops[:: len(crops) // _SAMPLE + 1]))
+    pixels = put(np.concatenate(images, dtype=np.float32), device)
+    return not _is_outside(prepare(model, device, passes=len(pixels))(pixels))
 
 
-def _is_outside(values: Tensor) -> bool:
-    return bool(((values - 0.5).abs() > 0.5 + _ROUNDING).any())
+def _is_outside(values: Array) -> bool:
+    return bool((abs(values - 0.5) > 0.5 + _ROUNDING).any())
 
 
-def _both_probabilities(second: Tensor) -> Tensor:
+def _both_probabilities(second: Array) -> Array:
     if _is_outside(second):
         raise UserError("The model's single output looked like a probability, but leaves 0..1; end it in a sigmoid.")
-    return torch.cat([1 - second, second], dim=1).clamp(0, 1)
+    return library(second).concat([1 - second, second], axis=1).clip(0, 1)
 
 
-def _both_logits(second: Tensor) -> Tensor:
-    return torch.cat([-second / 2, second / 2], dim=1)
+def _both_logits(second: Array) -> Array:
+    return library(second).concat([-second / 2, second / 2], axis=1)

@@ -1,10 +1,8 @@
 """Load models, and save those that faceaudit trains."""
 
-from collections.abc import Container, Sequence
-from math import prod
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from safetensors.torch import save
 from torch import nn
 
@@ -12,17 +10,13 @@ from faceaudit.data.images.framing import size_text
 from faceaudit.errors import UserError
 from faceaudit.files import atomic
 from faceaudit.models.base import FaceModel
-from faceaudit.models.catalogue import ARCHITECTURES, FINISHED
+from faceaudit.models.catalogue import FINISHED
 from faceaudit.models.checkpoints import load_weights, read_safetensors
 from faceaudit.models.classifier import Classifier, attach_head
 from faceaudit.models.description import Description, read_description
 from faceaudit.models.networks import build_network
-from faceaudit.models.selection import listed, output_shapes, select, select_fitting
+from faceaudit.models.selection import select
 from faceaudit.models.spec import ModelSpec
-
-_MOST_AGES = 127
-EMBEDDING = range(2, 2**31)
-"""The widths that an embedding may have."""
 
 
 def load_model(spec: ModelSpec, *, head: bool = False) -> FaceModel:
@@ -44,27 +38,6 @@ def load_model(spec: ModelSpec, *, head: bool = False) -> FaceModel:
     else:
         network = build_network(spec, head=head)
     return FaceModel(network, spec.preprocessing).eval()
-
-
-def load_given(spec: ModelSpec, widths: Container[int] = EMBEDDING, *, head: bool = False) -> FaceModel:
-    """Return a model to audit, which gives the raw rows of one output: that of `spec`, or the one of fitting width."""
-    model = load_model(spec, head=head)
-    if spec.output is None and spec.architecture not in (*ARCHITECTURES, "trained"):
-        model.network = select_fitting(model.network, spec.preprocessing.seen, widths)
-    return model.eval()
-
-
-def load_estimator(spec: ModelSpec, ages: np.ndarray) -> FaceModel:
-    """Return an age estimator, whose output is one value or has one for each age, up to most of the true `ages`."""
-    widths = {1, *range(max(int(np.median(ages)), 12), _MOST_AGES)}
-    model = load_given(spec, widths, head=True)
-    shapes = output_shapes(model.network, spec.preprocessing.seen)
-    if (width := prod(next(iter(shapes.values())))) not in widths:
-        raise UserError(
-            f"The model gives {width} values for a face, which are neither an age nor the scores of the ages 0, 1, 2 "
-            f"and so on. If they are age bands, audit it with classify. {listed(shapes)}"
-        )
-    return model
 
 
 def build_classifier(spec: ModelSpec, classes: Sequence[str], *, frozen: bool, hidden: bool = False) -> Classifier:

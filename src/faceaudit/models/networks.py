@@ -5,7 +5,6 @@ import inspect
 import sys
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from faceaudit.data.images.framing import sides
@@ -16,31 +15,27 @@ from faceaudit.models.architectures.vit_face import ViTFace
 from faceaudit.models.catalogue import checked_options
 from faceaudit.models.checkpoints import load_checkpoint
 from faceaudit.models.libraries.carried import library_of
-from faceaudit.models.selection import select
+from faceaudit.models.selection import AnyNetwork, as_specified
 from faceaudit.models.spec import ModelSpec
 
 
-def build_network(spec: ModelSpec, *, pretrained: bool = True, head: bool = False) -> nn.Module:
+def build_network(spec: ModelSpec, *, pretrained: bool = True, head: bool = False) -> AnyNetwork:
     """Return the network of `spec`, with the output that it names.
 
     Args:
         pretrained: Without it, weights are neither read nor downloaded if avoidable.
         head: Whether a library's model keeps its classifier.
     """
-    network, scaling = _whole_network(spec, pretrained, head), spec.preprocessing
-    if getattr(network, "input_type", None) == torch.uint8 and (scaling.mean, scaling.std) != ((0,) * 3, (1,) * 3):
-        raise UserError(f"{spec.weights} takes uint8 pixels and scales them itself; use --mean 0 --std 1")
-    return network if spec.output is None else select(network, scaling.seen, spec.output)
+    return as_specified(_whole_network(spec, pretrained, head), spec)
 
 
-def _whole_network(spec: ModelSpec, pretrained: bool, head: bool) -> nn.Module:
+def _whole_network(spec: ModelSpec, pretrained: bool, head: bool) -> AnyNetwork:
     name, size, options = spec.architecture, spec.preprocessing.seen, checked_options(spec)
     network: nn.Module
     if name == "onnx":
-        from faceaudit.models.onnx.graph import read_onnx
         from faceaudit.models.onnx.network import OnnxNetwork
 
-        return OnnxNetwork(path := _required_weights(spec), read_onnx(path), size)
+        return OnnxNetwork.read(_required_weights(spec), size)
     if name == "exported":
         from faceaudit.models.libraries.exported import ExportedNetwork
 

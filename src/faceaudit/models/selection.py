@@ -1,44 +1,45 @@
-"""Choose one of a network's outputs, or a slice of one."""
+"""Choose one of a network's outputs, or a slice of one. Imports torch only for a network of torch."""
+
+from __future__ import annotations
 
 import logging
 import re
 from collections.abc import Container, Mapping
 from math import prod
-
-import torch
-from torch import Tensor, nn
+from typing import TYPE_CHECKING, TypeAlias
 
 from faceaudit.data.images.framing import Size
 from faceaudit.errors import UserError
-from faceaudit.models.base import CompiledNetwork, as_rows, named_outputs, probe_images, trying_size
+from faceaudit.models.inference.compiled import CompiledNetwork
+from faceaudit.models.spec import ModelSpec
+
+if TYPE_CHECKING:
+    from torch import nn
 
 logger = logging.getLogger(__name__)
 
+AnyNetwork: TypeAlias = "nn.Module | CompiledNetwork"
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-class _Selected(nn.Module):
-    """A torch network, reduced to some columns of one output."""
-
-    def __init__(self, network: nn.Module, name: str, columns: slice) -> None:
-        super().__init__()
-        self.network, self.name, self.columns = network, name, columns
-
-    def forward(self, x: Tensor) -> Tensor:
-        return as_rows(named_outputs(self.network(x))[self.name], len(x))[:, self.columns]
-
-
-@torch.no_grad()
-def output_shapes(network: nn.Module, size: Size) -> Shapes:
+def output_shapes(network: AnyNetwork, size: Size) -> Shapes:
     """Return the shape of each of a network's outputs for one image. The network is put in eval mode."""
     if isinstance(network, CompiledNetwork):
         return network.output_shapes()
-    with trying_size(size):
-        outputs = named_outputs(network.eval()(probe_images(size) / 255))
-    return {name: tuple(output.shape[1:]) for name, output in outputs.items()}
+    from faceaudit.models.base import module_shapes
+
+    return module_shapes(network, size)
 
 
-def select(network: nn.Module, size: Size, output: str) -> nn.Module:
+def as_specified(network: AnyNetwork, spec: ModelSpec) -> AnyNetwork:
+    """Return the network with the output that `spec` names, unless it cannot take the scaling of `spec`."""
+    scaling = spec.preprocessing
+    if getattr(network, "takes_bytes", False) and (scaling.mean, scaling.std) != ((0,) * 3, (1,) * 3):
+        raise UserError(f"{spec.weights} takes uint8 pixels and scales them itself; use --mean 0 --std 1")
+    return network if spec.output is None else select(network, scaling.seen, spec.output)
+
+
+def select(network: AnyNetwork, size: Size, output: str) -> AnyNetwork:
     """Return the network with only the output that `NAME`, `N` or either with `:START:STOP` stands for."""
     shapes = output_shapes(network, size)
     which, columns = output, slice(None)
@@ -51,7 +52,7 @@ def select(network: nn.Module, size: Size, output: str) -> nn.Module:
     return _keep(network, names[which], columns)
 
 
-def select_fitting(network: nn.Module, size: Size, widths: Container[int]) -> nn.Module:
+def select_fitting(network: AnyNetwork, size: Size, widths: Container[int]) -> AnyNetwork:
     """Return the network with only its output that is a vector of one of these widths. A lone output is kept."""
     if isinstance(network, CompiledNetwork) and network.output_count == 1:
         return network
@@ -81,5 +82,9 @@ def listed(shapes: Shapes) -> str:
     return f"Its outputs are {outputs}. Choose with --output NAME or N, or N:START:STOP for a slice."
 
 
-def _keep(network: nn.Module, name: str, columns: slice) -> nn.Module:
-    return network.keep(name, columns) if isinstance(network, CompiledNetwork) else _Selected(network, name, columns)
+def _keep(network: AnyNetwork, name: str, columns: slice) -> AnyNetwork:
+    if isinstance(network, CompiledNetwork):
+        return network.keep(name, columns)
+    from faceaudit.models.base import Selected
+
+    return Selected(network, name, columns)

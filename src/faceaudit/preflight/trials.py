@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,12 +12,13 @@ from torch import nn
 
 from faceaudit.data.images.framing import sides
 from faceaudit.explain.masks import band_masks
-from faceaudit.models.base import FaceModel, Runner, probe_images, without_tf32
+from faceaudit.models.base import Runner, probe_images, without_tf32
 from faceaudit.models.classifier import Classifier
 from faceaudit.models.ensemble import Ensemble
 from faceaudit.models.entry import class_positions, own_classes
+from faceaudit.models.given import load_given
 from faceaudit.models.inference.runtime import prepare
-from faceaudit.models.load import build_classifier, load_given, load_model
+from faceaudit.models.load import build_classifier, load_model
 from faceaudit.plan.models import Network
 from faceaudit.plan.plan import Plan
 from faceaudit.preflight.estimate import Speed
@@ -42,7 +44,7 @@ def try_network(plan: Plan, task: str, network: Network, device: torch.device, s
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
     side, classes, frozen = sides(network.spec.preprocessing.size), plan.target(task).get("classes"), False
-    model: FaceModel | Classifier
+    model: Any
     if network.runs and classes:
         row = plan.classifier_training.architectures[network.name]
         frozen = row.frozen
@@ -70,12 +72,13 @@ def try_network(plan: Plan, task: str, network: Network, device: torch.device, s
         share = recipe.schedule.model_copy(update={"batch_size": max(2, recipe.schedule.batch_size // gpus)})
         example = np.zeros((*side, 3), np.uint8)
         training = gpus * _train(model, loss, share, example, size, device, is_static(network.spec))
+    weights = model.parameters() if isinstance(model, nn.Module) else ()
     return Speed(
         inference=inference,
         training=training,
         views=1 + len(band_masks(side, plan.study.bands)),
         width=width,
-        weight_bytes=sum(weight.nbytes for weight in model.parameters() if weight.requires_grad),
+        weight_bytes=sum(weight.nbytes for weight in weights if weight.requires_grad),
         peak_bytes=torch.cuda.max_memory_allocated(device) if device.type == "cuda" else None,
     )
 

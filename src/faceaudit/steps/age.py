@@ -29,13 +29,13 @@ class EstimateAges(NetworkStep):
         import pandas as pd
 
         from faceaudit.data.bands import as_numbers
+        from faceaudit.models.given import load_estimator
         from faceaudit.models.inference.passes import infer, require_finite
         from faceaudit.models.inference.runtime import prepare
-        from faceaudit.models.load import load_estimator
         from faceaudit.models.outputs import years
         from faceaudit.steps.diagnosis import Diagnosis
 
-        device, faces = self.start(job), job.read("faces")
+        device, faces = self.start_inference(job), job.read("faces")
         ages = np.where(job.usable(), as_numbers(faces, self.target, f"data set '{self.dataset}'"), np.nan)
         rows = np.flatnonzero(~np.isnan(ages))
         model = load_estimator(self.spec, ages[rows])

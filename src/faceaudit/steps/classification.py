@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from faceaudit.models.ensemble import Ensemble
+    from faceaudit.models.inference.arrays import Device
     from faceaudit.steps.job import Job
 
 FACES_PER_CLASS = 6
@@ -124,11 +125,10 @@ class _Classifiers(NetworkStep):
         positions = class_positions(own, target["classes"], model)
         return cls.network(plan, "classification", model) | target | fields | {"positions": positions}
 
-    def load(self, job: Job) -> Ensemble:
-        """Return the classifiers, on the job's device."""
+    def load(self, job: Job, device: Device) -> Ensemble:
+        """Return the classifiers, on a device."""
         from faceaudit.models.ensemble import Ensemble
 
-        device = self.start(job)
         if job.inputs["trained"]:
             folders = dict(zip(dict.fromkeys(seed for _, seed in self.members), job.inputs["trained"], strict=True))
             files = [folders[seed] / f"{name.partition('/')[2]}.safetensors" for name, seed in self.members]
@@ -165,16 +165,16 @@ class Predict(_Classifiers):
         import numpy as np
         import pandas as pd
 
-        from faceaudit.models.base import FaceModel
         from faceaudit.models.inference.passes import infer
         from faceaudit.steps.diagnosis import Diagnosis
 
-        ensemble, audited = self.load(job), [self.audited_faces(job, index) for index in range(len(self.datasets))]
+        ensemble = self.load(job, self.start_inference(job))
+        audited = [self.audited_faces(job, index) for index in range(len(self.datasets))]
         runner = ensemble.runner(passes=sum(len(rows) for rows, _ in audited), embeddings=True)
         job.facts["precision"] = "float32"
         for index, (dataset, (rows, labels)) in enumerate(zip(self.datasets, audited, strict=True)):
             view = infer(
-                lambda pixels: runner(pixels).transpose(0, 1),
+                lambda pixels: runner(pixels).swapaxes(0, 1),
                 job.store(index),
                 rows,
                 views=len(self.members),
@@ -184,13 +184,13 @@ class Predict(_Classifiers):
             )
             paths = job.read("faces", index)["path"].to_numpy()[rows]
             frames = [self._predictions(view, member, paths).assign(face=rows) for member in range(len(self.members))]
-            if not job.inputs["trained"] and isinstance(model := ensemble.members[0], FaceModel):
+            if not job.inputs["trained"]:
                 every = np.full(len(job.store(index)), -1)
                 every[rows] = labels
                 diagnosis = Diagnosis(
                     job,
                     self.detector,
-                    model,
+                    ensemble.members[0],
                     lambda x: runner(x)[:, 0],
                     ensemble.device,
                     index,
@@ -234,9 +234,10 @@ class ExplainClassifiers(_Classifiers):
         from faceaudit.explain.frequency import explain_classes
         from faceaudit.storage import vectors
 
-        ensemble, (rows, labels) = self.load(job), self.audited_faces(job)
+        device = self.start(job)
+        ensemble, (rows, labels) = self.load(job, device), self.audited_faces(job)
         importance = explain_classes(
-            ensemble.runner, job.store(), rows, labels, self.bands, device=ensemble.device, state=job.state
+            ensemble.runner, job.store(), rows, labels, self.bands, device=device, state=job.state
         )
         job.facts["precision"] = importance.precision
         frames = [
@@ -263,20 +264,23 @@ class Attribute(_Classifiers):
         import torch
 
         from faceaudit.explain.gradients import attribute
-        from faceaudit.models.base import as_batch
+        from faceaudit.models.base import FaceModel
+        from faceaudit.models.inference.arrays import as_batch
         from faceaudit.storage import vectors
 
-        ensemble, (rows, labels) = self.load(job), self.audited_faces(job)
+        device = self.start(job)
+        ensemble, (rows, labels) = self.load(job, device), self.audited_faces(job)
         faces = pd.DataFrame({"face": rows, "label": np.array(self.classes)[labels]})
         sample = faces.sample(frac=1, random_state=self.seed).groupby("label").head(FACES_PER_CLASS)
         crops = job.store()[sample["face"].to_numpy()]
-        pixels, frames = as_batch(torch.from_numpy(crops)).to(ensemble.device), []
+        pixels, frames = as_batch(torch.from_numpy(crops)).to(device), []
 
         def scores(classifier: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
             return ensemble.scores(classifier(images))
 
         for member, (model, _) in zip(ensemble.members, self.members, strict=True):
-            classifier = member.to(ensemble.device).requires_grad_(False)
+            module = member if isinstance(member, torch.nn.Module) else FaceModel(member.network, member.preprocessing)
+            classifier = module.to(device).requires_grad_(False)
             results = [attribute(partial(scores, classifier), face) for face in pixels]
             frames.append(
                 sample.assign(

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from faceaudit.data.fetch.sources import restore_cache_folder
 from faceaudit.data.identities import person_codes
 from faceaudit.data.pairs import people_in_pairs
 from faceaudit.errors import Fault, UserError
-from faceaudit.models.base import FaceModel, Runner
 from faceaudit.models.diagnosis.judges import AgeJudge, ClassJudge, Judge, PairJudge, equal_error_rate
 from faceaudit.models.diagnosis.shapes import shape_fault
+from faceaudit.models.given import Given
+from faceaudit.models.inference.arrays import Device, Runner
 from faceaudit.models.outputs import similarities
 from faceaudit.steps.job import Job
 
@@ -31,9 +31,9 @@ class Diagnosis:
 
     job: Job
     detector: str | None
-    model: FaceModel
+    model: Given
     runner: Runner
-    device: torch.device
+    device: Device
     index: int = 0
     scaling_is_known: bool = False
 

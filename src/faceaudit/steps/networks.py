@@ -21,6 +21,7 @@ from faceaudit.steps.base import Step
 if TYPE_CHECKING:
     import torch
 
+    from faceaudit.models.inference.arrays import Device
     from faceaudit.steps.job import Job
 
 logger = logging.getLogger(__name__)
@@ -72,6 +73,16 @@ class NetworkStep(Step):
         sys.path.insert(0, str(Path(self.folder).resolve()))
         job.facts["device"] = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
         return device
+
+    def start_inference(self, job: Job) -> Device:
+        """Return the job's device as `start` does, but without torch for a given ONNX model on the CPU."""
+        from faceaudit.models.inference.arrays import Host
+        from faceaudit.models.inference.runtime import means_cpu
+
+        if self.spec.architecture != "onnx" or job.inputs.get("trained") or not means_cpu(job.device):
+            return self.start(job)
+        job.facts["device"] = "cpu"
+        return Host(job.threads)
 
 
 class Training(NetworkStep):

@@ -14,9 +14,7 @@ from faceaudit.steps.networks import NetworkStep, Training
 from faceaudit.training.settings import Margin, Schedule
 
 if TYPE_CHECKING:
-    import torch
-
-    from faceaudit.models.base import FaceModel
+    from faceaudit.models.given import Given
     from faceaudit.steps.job import Job
 
 
@@ -77,14 +75,15 @@ class TrainVerifier(Training):
 
 
 class _Verifier(NetworkStep):
-    def load(self, job: Job) -> tuple[FaceModel, torch.device]:
-        """Return the model, with the weights that this study trained if it did, and its device."""
-        from faceaudit.models.load import load_given, load_model
+    def load(self, job: Job) -> Given:
+        """Return the model, with the weights that this study trained if it did."""
+        from faceaudit.models.given import load_given
 
-        device = self.start(job)
-        if trained := job.inputs["trained"]:
-            return load_model(self.spec.model_copy(update={"weights": str(trained[0])})), device
-        return load_given(self.spec), device
+        if not (trained := job.inputs["trained"]):
+            return load_given(self.spec)
+        from faceaudit.models.load import load_model
+
+        return load_model(self.spec.model_copy(update={"weights": str(trained[0])}))
 
 
 class Embed(_Verifier):
@@ -104,21 +103,21 @@ class Embed(_Verifier):
 
     def run(self, job: Job) -> None:
         import pandas as pd
-        import torch
 
+        from faceaudit.models.inference.arrays import library
         from faceaudit.models.inference.passes import distinct, infer, on_each_view, require_finite
         from faceaudit.models.inference.runtime import prepare
         from faceaudit.steps.diagnosis import Diagnosis
         from faceaudit.storage import vectors
 
-        (model, device), store, listed = self.load(job), job.store(), job.read("pairs")
+        device, model, store, listed = self.start_inference(job), self.load(job), job.store(), job.read("pairs")
         usable = job.usable()[listed[["a", "b"]].to_numpy()].all(axis=1)
         rows, pairs = distinct(listed[["a", "b"]].to_numpy()[usable], len(store))
         if self.every:
             paired, rows = rows, job.usable().nonzero()[0]
             pairs = rows.searchsorted(paired)[pairs]
-        runner = prepare(model, device, passes=2 * len(rows))
-        work = on_each_view(runner, lambda pixels: torch.stack([pixels, pixels.flip(-1)]))
+        runner, arrays = prepare(model, device, passes=2 * len(rows)), library(device)
+        work = on_each_view(runner, lambda pixels: arrays.stack([pixels, arrays.flip(pixels, (-1,))]))
         view = infer(work, store, rows, views=2, device=device, folder=job.state, title=f"Embedding with {self.model}")
         plain, mirrored = view(0), view(1)
         require_finite(plain + mirrored, job.read("faces")["path"].to_numpy()[rows], self.model)
@@ -184,7 +183,7 @@ class ExplainVerifier(_Verifier):
         from faceaudit.explain.frequency import explain_pairs
         from faceaudit.storage import vectors
 
-        (model, device), listed = self.load(job), job.read("pairs")
+        device, model, listed = self.start(job), self.load(job), job.read("pairs")
         pairs, genuine = listed[["a", "b"]].to_numpy(), listed["genuine"].to_numpy()
         cases = np.flatnonzero(~listed["drawn"].to_numpy(bool))
         if self.pairs:  # Up to half of each kind, and the same for every model.
@@ -221,7 +220,8 @@ class Corrupt(_Verifier):
         from faceaudit.explain.corruptions import corrupted_scores
         from faceaudit.explain.probes import choose_probes
 
-        (model, device), stored = self.load(job), storage.read(job.inputs["embeddings"][0], ["face", "embedding"])
+        device, model = self.start_inference(job), self.load(job)
+        stored = storage.read(job.inputs["embeddings"][0], ["face", "embedding"])
         cases, probes, references = choose_probes(job.read("faces"), job.read("pairs"), self.probes, self.seed)
         usable = job.usable()[probes] & job.usable()[references]
         clean = storage.matrix(stored["embedding"]), pd.Index(stored["face"]).get_indexer(references[usable])

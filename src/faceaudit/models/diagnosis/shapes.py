@@ -3,11 +3,11 @@
 from math import prod
 
 from faceaudit.errors import Fault
-from faceaudit.models.base import FaceModel
+from faceaudit.models.given import Given
 from faceaudit.models.selection import is_vector, listed, output_shapes
 
 
-def shape_fault(model: FaceModel) -> Fault | None:
+def shape_fault(model: Given) -> Fault | None:
     """Return a fault if the model's output is a single value or a feature map."""
     shapes = output_shapes(model.network, model.preprocessing.seen)
     shape = next(iter(shapes.values()))

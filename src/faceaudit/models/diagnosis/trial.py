@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from faceaudit.data.images.samples import Framing
-from faceaudit.models.base import Runner, as_batch
 from faceaudit.models.diagnosis.judges import Judge, Result
+from faceaudit.models.inference.arrays import Device, Runner, as_batch, fetch, in_order, per_channel, put
 from faceaudit.models.spec import Preprocessing
 
 Triple = tuple[float, ...]
@@ -82,7 +81,7 @@ class Trials:
         preprocessing: Preprocessing,
         crops: Mapping[Framing, np.ndarray],
         judge: Judge,
-        device: torch.device,
+        device: Device,
         scalings: Sequence[Scaling] = USUAL_SCALINGS,
     ) -> None:
         self._scalings = scalings
@@ -92,11 +91,12 @@ class Trials:
 
     def run(self, scaling: Scaling, framing: Framing, faces: int | None = None, *, reorder: bool = True) -> Trial:
         """Return how the model does with one set-up, on the sample or on its first `faces`."""
-        pixels = as_batch(torch.from_numpy(self._crops[framing][:faces])).to(self._device).float()
-        wanted = (_in_order(pixels, scaling) - self._channels(scaling.mean)) / self._channels(scaling.std)
+        device, own = self._device, self.scaling
+        pixels = in_order(as_batch(put(self._crops[framing][:faces], device)), scaling.color)
+        wanted = (pixels - per_channel(scaling.mean, device)) / per_channel(scaling.std, device)
         # These are the pixels that the runner's own preprocessing turns into the wanted input.
-        undone = wanted * self._channels(self.scaling.std) + self._channels(self.scaling.mean)
-        outputs = self._runner(_in_order(undone, self.scaling)).cpu().numpy()
+        undone = wanted * per_channel(own.std, device) + per_channel(own.mean, device)
+        outputs = fetch(self._runner(in_order(undone, own.color)))
         return Trial(scaling, framing, self._judge(outputs, reorder=reorder) if np.isfinite(outputs).all() else _FAILED)
 
     def finalists(self) -> list[Trial]:
@@ -120,13 +120,6 @@ class Trials:
     def changes(self, trial: Trial) -> int:
         """Return how many of the scaling and the framing differ from the given ones."""
         return (trial.scaling != self.scaling) + (trial.framing != self.framing)
-
-    def _channels(self, values: Triple) -> torch.Tensor:
-        return torch.tensor(values, device=self._device).view(1, -1, 1, 1)
-
-
-def _in_order(pixels: torch.Tensor, scaling: Scaling) -> torch.Tensor:
-    return pixels.flip(1) if scaling.color == "bgr" else pixels
 
 
 def _ranked(trials: list[Trial]) -> list[Trial]:

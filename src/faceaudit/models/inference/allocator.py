@@ -5,7 +5,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
+from faceaudit.models.inference.arrays import Device
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _NEVER = -1
@@ -15,7 +15,7 @@ _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20
 
 
 @contextmanager
-def keeping_freed_memory(device: torch.device) -> Iterator[None]:
+def keeping_freed_memory(device: Device) -> Iterator[None]:
     """Make malloc reuse large blocks, as torch itself does on a GPU, and release them on exit.
 
     glibc returns every large tensor to the kernel, which must clear its pages for the next. That can be a third of a

@@ -1,30 +1,28 @@
 """Run a network over a crop store, saving the outputs in parts so that a killed job can resume."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from math import prod
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 from tqdm import tqdm
 
 from faceaudit.errors import UserError
 from faceaudit.files import atomic
-from faceaudit.models.base import as_batch
 from faceaudit.models.inference.allocator import keeping_freed_memory
+from faceaudit.models.inference.arrays import Array, Device, Host, Runner, as_batch, fetch, library, put
 
 _BLOCKS_PER_PART = 16
 
 
-@torch.inference_mode()
 def infer(
-    work: Callable[[Tensor], Tensor],
+    work: Runner,
     crops: np.ndarray,
     rows: np.ndarray,
     *,
     views: int,
-    device: torch.device,
+    device: Device,
     folder: Path,
     title: str,
 ) -> Callable[[int], np.ndarray]:
@@ -44,7 +42,8 @@ def infer(
     starts = range(0, len(rows), block * _BLOCKS_PER_PART)
     parts = [folder / f"{block}-{start}.npy" for start in starts]
     progress = tqdm(total=len(rows), desc=title, unit="face", disable=None, leave=False)
-    with keeping_freed_memory(device), progress:
+    no_gradients = nullcontext() if isinstance(device, Host) else library(device).inference_mode()
+    with no_gradients, keeping_freed_memory(device), progress:
         for start, part in zip(starts, parts, strict=True):
             chosen = rows[start : start + starts.step]
             if part.exists():
@@ -52,20 +51,21 @@ def infer(
                 continue
             blocks = []
             for first in range(0, len(chosen), block):
-                pixels = torch.from_numpy(crops[chosen[first : first + block]]).to(device, non_blocking=True)
+                pixels = put(crops[chosen[first : first + block]], device)
                 blocks.append(work(as_batch(pixels)))
                 progress.update(len(pixels))
             with atomic(part) as scratch:
-                np.save(scratch, torch.cat(blocks, dim=1).cpu().numpy())
+                np.save(scratch, fetch(library(device).concat(blocks, axis=1)))
     return lambda view: np.concatenate([np.array(np.load(part, mmap_mode="r")[view]) for part in parts])
 
 
-def on_each_view(runner: Callable[[Tensor], Tensor], alter: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+def on_each_view(runner: Runner, alter: Runner) -> Runner:
     """Return the `work` that runs a network on altered images. `alter` gives (views, batch, 3, height, width)."""
 
-    def work(pixels: Tensor) -> Tensor:
+    def work(pixels: Array) -> Array:
         views = alter(pixels)
-        return runner(views.flatten(0, 1)).unflatten(0, views.shape[:2])
+        outputs = runner(views.reshape(-1, *views.shape[2:]))
+        return outputs.reshape(*views.shape[:2], *outputs.shape[1:])
 
     return work
 

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable
 from functools import partial
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from faceaudit.files import atomic
 from faceaudit.models.architectures.iresnet import IResNet
 from faceaudit.models.base import FaceModel, Precision, Runner, agree, autocast, run_with_hook, trying_size
+from faceaudit.models.inference.arrays import scaled_batch
 from faceaudit.models.inference.folding import fold_batch_norm
 from faceaudit.models.inference.winograd import suits_winograd, usually_faster, with_winograd
 
@@ -101,11 +101,6 @@ def _images_a_second(run: Runner, batch_size: int, probe: Tensor) -> float:
     except torch.OutOfMemoryError:
         return 0
     return len(pixels) / min(seconds)
-
-
-def scaled_batch(batch_size: int, sides: tuple[int, ...]) -> int:
-    """Return the batch size for images of this height and width, given that for 112 px."""
-    return max(1, batch_size * 112**2 // max(prod(sides), 56**2))
 
 
 def _chunk_early_layers(model: FaceModel) -> tuple[FaceModel, int]:

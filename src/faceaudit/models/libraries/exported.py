@@ -10,7 +10,8 @@ from torch.export.passes import move_to_device_pass
 
 from faceaudit.data.images.framing import Size, as_size
 from faceaudit.errors import UserError
-from faceaudit.models.base import as_type, in_batches_of, named_outputs
+from faceaudit.models.base import named_outputs
+from faceaudit.models.inference.arrays import as_type, in_batches_of
 from faceaudit.models.kinds import refuse_other_kinds
 
 
@@ -31,6 +32,7 @@ class ExportedNetwork(nn.Module):
             raise UserError(f"{path} was exported in training mode; call model.eval() and export it again")
         batch, _, *sides = inputs[0].shape
         self.input_type: torch.dtype = inputs[0].dtype
+        self.takes_bytes = self.input_type == torch.uint8
         self.size: Size | None = as_size(sides) if all(isinstance(side, int) for side in sides) else None
         limits = None if isinstance(batch, int) else program.range_constraints[batch.node.expr]
         self._batches = (int(limits.lower), int(min(limits.upper, 1024))) if limits else (batch, batch)

@@ -5,19 +5,18 @@ Each takes images in the graph's own layout, returns float32 rows, and raises Ru
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import cycle
+from math import prod
 from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
 import onnx
-import torch
-from torch import Tensor
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import as_rows
+from faceaudit.models.inference.arrays import Array, Device, cast, cpu_threads, fetch, library, put, require_rows
 from faceaudit.models.onnx import graph as onnx_graph
 from faceaudit.telemetry import switch_off_telemetry
 
@@ -30,17 +29,17 @@ _NO_GPU_BUILD = (
 
 
 class OpenVino:
-    """An engine with one OpenVINO stream for each of torch's threads, each working on a few images at a time.
+    """An engine with one OpenVINO stream for each thread, each working on a few images at a time.
 
     Only the caller's thread enters OpenVINO's bindings: two threads that make the first call at once can deadlock.
     """
 
-    def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
+    def __init__(self, graph: onnx.ModelProto, shape: Sequence[int], device: Device, precision: str) -> None:
         switch_off_telemetry()
         import openvino
 
-        core, threads = openvino.Core(), torch.get_num_threads()
-        self.fixed = onnx_graph.fixed_batch(graph)
+        core, threads = openvino.Core(), cpu_threads(device)
+        self.device, self.fixed = device, onnx_graph.fixed_batch(graph)
         model = core.read_model(graph.SerializeToString())
         model.reshape([self.fixed or -1, *shape])
         settings = {
@@ -52,10 +51,10 @@ class OpenVino:
         }
         compiled = core.compile_model(model, "CPU", settings)
         self.requests = [compiled.create_infer_request() for _ in range(2 * threads)]  # One runs, and one waits.
-        self.batch = max(1, 3 * _REQUEST_PIXELS // shape.numel())
+        self.batch = max(1, 3 * _REQUEST_PIXELS // prod(shape))
 
-    def __call__(self, x: Tensor) -> Tensor:
-        images = np.ascontiguousarray(x.numpy())
+    def __call__(self, x: Array) -> Array:
+        images = np.ascontiguousarray(fetch(x))
         # At least two go together, so that a short probe shows whether the graph mixes the images of a batch.
         step = self.fixed or min(self.batch, max(2, -(-len(images) // len(self.requests))))
         running: deque[tuple[Any, int]] = deque()
@@ -64,7 +63,7 @@ class OpenVino:
         def finish_oldest() -> None:
             request, count = running.popleft()
             request.wait()
-            rows.append(output_rows(torch.from_numpy(request.get_output_tensor(0).data.copy()), count))
+            rows.append(output_rows(request.get_output_tensor(0).data.copy(), count))
 
         for start, request in zip(range(0, len(images), step), cycle(self.requests)):
             if len(running) == len(self.requests):
@@ -74,21 +73,21 @@ class OpenVino:
             running.append((request, len(batch)))
         while running:
             finish_oldest()
-        return torch.cat(rows)
+        return put(np.concatenate(rows), self.device)
 
 
 class OnnxRuntime:
-    """An ONNX Runtime session that reads its input straight from torch's memory."""
+    """An ONNX Runtime session that reads its input where it lies. A call takes one thread; several may run at once."""
 
-    def __init__(self, graph: onnx.ModelProto, shape: torch.Size, device: torch.device, precision: str) -> None:
+    def __init__(self, graph: onnx.ModelProto, shape: Sequence[int], device: Device, precision: str) -> None:
         switch_off_telemetry()
         import onnxruntime
 
-        self.device = device
+        self.device, self.index = device, getattr(device, "index", None) or 0
         provider, settings = "CPUExecutionProvider", {}
         if device.type == "cuda":
             provider = "CUDAExecutionProvider"
-            settings = {"device_id": device.index or 0, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+            settings = {"device_id": self.index, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
         if provider not in onnxruntime.get_available_providers():
             raise UserError(_NO_GPU_BUILD)
         input_type = graph.graph.input[0].type.tensor_type.elem_type
@@ -99,8 +98,7 @@ class OnnxRuntime:
             graph = convert_float_to_float16(graph, keep_io_types=True, max_finite_val=65504.0)
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        options.log_severity_level = 4
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
         with _as_runtime_error():
             self.session = onnxruntime.InferenceSession(
                 graph.SerializeToString(), options, providers=[(provider, settings)], enable_fallback=False
@@ -109,22 +107,25 @@ class OnnxRuntime:
             raise UserError(_NO_GPU_BUILD)
         self.input, self.output = graph.graph.input[0].name, graph.graph.output[0].name
 
-    def __call__(self, x: Tensor) -> Tensor:
-        x = x.to(getattr(torch, self.input_type.name)).contiguous()
-        if x.is_cuda:
-            torch.cuda.current_stream(x.device).synchronize()  # The session has a stream of its own.
-        place = self.device.type, self.device.index or 0
+    def __call__(self, x: Array) -> Array:
+        x = cast(x, getattr(library(x), self.input_type.name))
+        if isinstance(x, np.ndarray):
+            address = x.ctypes.data
+        else:
+            address = (x := x.contiguous()).data_ptr()
+            if x.is_cuda:
+                library(x).cuda.current_stream(x.device).synchronize()  # The session has a stream of its own.
         binding = self.session.io_binding()
         with _as_runtime_error():
-            binding.bind_input(self.input, *place, self.input_type.type, tuple(x.shape), x.data_ptr())
+            binding.bind_input(self.input, self.device.type, self.index, self.input_type.type, tuple(x.shape), address)
             binding.bind_output(self.output, "cpu")
             self.session.run_with_iobinding(binding)
-        return output_rows(torch.from_numpy(binding.copy_outputs_to_cpu()[0]), len(x)).to(x.device)
+        return put(output_rows(binding.copy_outputs_to_cpu()[0], len(x)), self.device)
 
-    def all_outputs(self, x: Tensor) -> dict[str, np.ndarray]:
+    def all_outputs(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """Return those of the graph's outputs that are tensors, as they come, for images on the CPU."""
         with _as_runtime_error():
-            values = self.session.run(None, {self.input: x.numpy().astype(self.input_type, order="C")})
+            values = self.session.run(None, {self.input: cast(x, self.input_type)})
         named = zip(self.session.get_outputs(), values, strict=True)
         return {output.name: value for output, value in named if isinstance(value, np.ndarray)}
 
@@ -144,17 +145,19 @@ def fold_constants(graph: onnx.ModelProto) -> onnx.ModelProto:
         return onnx.load(file.name)
 
 
-def output_rows(output: Tensor, count: int) -> Tensor:
+def output_rows(output: Array, count: int) -> Array:
     """Return the output as float32 (count, values), even if a model for single images has dropped the batch axis."""
-    return (output.reshape(1, -1) if count == 1 else as_rows(output, count)).float()
+    if count != 1:
+        require_rows(output, count)
+    return cast(output.reshape(count, -1), library(output).float32)
 
 
 @contextmanager
 def _as_runtime_error() -> Iterator[None]:
-    """Raise ONNX Runtime's errors, which share no base class, as RuntimeError or, by their text, OutOfMemoryError."""
+    """Raise ONNX Runtime's errors, which share no base class, as RuntimeError or, by their text, MemoryError."""
     try:
         yield
     except Exception as error:
         if re.search("Failed to allocate memory|out of memory|ALLOC_FAILED", str(error)):
-            raise torch.OutOfMemoryError(str(error)) from error
+            raise MemoryError(str(error)) from error
         raise RuntimeError(str(error).splitlines()[0]) from error
