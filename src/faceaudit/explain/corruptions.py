@@ -106,7 +106,7 @@ def corrupted_scores(
 
     (rows, probes), (used, references) = distinct(probes, len(crops)), distinct(references, len(embeddings))
     views, clean = len(CONDITIONS), embeddings[used]
-    work = on_each_view(prepare(model, device, passes=views * len(rows)), alter)
+    work = on_each_view(prepare(model, device, passes=views * len(rows), state=state), alter)
     outputs = infer(work, crops, rows, views=views, device=device, folder=state, title="Corrupting probes")
     with np.errstate(invalid="ignore"):
         scores = [

@@ -73,11 +73,16 @@ class Ensemble:
             members.append(load_trained(path, getattr(members[0], "encoder", None) if members else None))
         return cls(members, device)
 
-    def runner(self, precision: Precision = "float32", *, passes: int = 0, embeddings: bool = False) -> Runner:
+    def runner(
+        self, precision: Precision = "float32", *, passes: int = 0, embeddings: bool = False, state: Path | None = None
+    ) -> Runner:
         """Return a function from pixels to (batch, members, classes), with each embedding appended if asked."""
         encoders = [getattr(member, "encoder", member) for member in self.members]
         runners = {
-            encoder: prepare(encoder, self.device, precision, passes=passes) for encoder in dict.fromkeys(encoders)
+            encoder: prepare(
+                encoder, self.device, precision, passes=passes, state=state and state / f"encoder-{number}"
+            )
+            for number, encoder in enumerate(dict.fromkeys(encoders))
         }
         tops = [self._top(member, embeddings) for member in self.members]
 

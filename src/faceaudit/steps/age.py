@@ -39,7 +39,7 @@ class EstimateAges(NetworkStep):
         ages = np.where(job.usable(), as_numbers(faces, self.target, f"data set '{self.dataset}'"), np.nan)
         rows = np.flatnonzero(~np.isnan(ages))
         model = load_estimator(self.spec, ages[rows])
-        runner, title = prepare(model, device, passes=len(rows)), f"{self.model} on {self.dataset}"
+        runner = prepare(model, device, passes=len(rows), state=job.state)
         outputs = infer(
             lambda pixels: runner(pixels)[None],
             job.store(),
@@ -47,7 +47,7 @@ class EstimateAges(NetworkStep):
             views=1,
             device=device,
             folder=job.state,
-            title=title,
+            title=f"{self.model} on {self.dataset}",
         )(0)
         require_finite(outputs, faces["path"].to_numpy()[rows], self.model)
         estimates = years(outputs)

@@ -170,7 +170,7 @@ class Predict(_Classifiers):
 
         ensemble = self.load(job, self.start_inference(job))
         audited = [self.audited_faces(job, index) for index in range(len(self.datasets))]
-        runner = ensemble.runner(passes=sum(len(rows) for rows, _ in audited), embeddings=True)
+        runner = ensemble.runner(passes=sum(len(rows) for rows, _ in audited), embeddings=True, state=job.state)
         job.facts["precision"] = "float32"
         for index, (dataset, (rows, labels)) in enumerate(zip(self.datasets, audited, strict=True)):
             view = infer(

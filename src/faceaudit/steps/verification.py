@@ -116,7 +116,7 @@ class Embed(_Verifier):
         if self.every:
             paired, rows = rows, job.usable().nonzero()[0]
             pairs = rows.searchsorted(paired)[pairs]
-        runner, arrays = prepare(model, device, passes=2 * len(rows)), library(device)
+        runner, arrays = prepare(model, device, passes=2 * len(rows), state=job.state), library(device)
         work = on_each_view(runner, lambda pixels: arrays.stack([pixels, arrays.flip(pixels, (-1,))]))
         view = infer(work, store, rows, views=2, device=device, folder=job.state, title=f"Embedding with {self.model}")
         plain, mirrored = view(0), view(1)
