@@ -8,8 +8,8 @@ A pair of two people enters the residuals of both, which counts its own variance
 the variance that counts it once: that of the pairs of people, plus the covariance of those that share a person.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
 from typing import Any
 from zlib import crc32
@@ -208,15 +208,23 @@ class Sample:
 
 def pooled_mean(means: Sequence[Mean], weights: Sequence[float]) -> Mean:
     """Return the weighted mean of several groups' means."""
-    shares = np.asarray(weights) / np.sum(weights)
-    rows, clusters, least, freedom = np.array(
-        [(mean.design.rows, mean.design.clusters, mean.design.least, mean.design.freedom) for mean in means]
-    ).T
-    parts = shares**2 / least
-    welch = parts.sum() ** 2 / np.sum(parts**2 / np.maximum(freedom, 1)) if freedom.max() >= 1 else 0.0
-    people = sum(mean.design.people for mean in means)
-    design = Design(1 / np.sum(shares**2 / rows), 1 / np.sum(shares**2 / clusters), 1 / parts.sum(), welch, people)
-    return _weighted(means, shares, design)
+    return next(pooled_means(means, [weights]))
+
+
+def pooled_means(means: Sequence[Mean], weightings: Iterable[Sequence[float] | np.ndarray]) -> Iterator[Mean]:
+    """Yield the weighted mean of several groups' means for each set of weights. A weight of zero leaves one out."""
+    rows, clusters, least, freedom, people = np.array([astuple(mean.design) for mean in means]).T
+    values, deviations = np.array([mean.value for mean in means]), np.array([mean.deviations for mean in means])
+    for weights in weightings:
+        shares = np.asarray(weights) / np.sum(weights)
+        parts, used = shares**2 / least, shares > 0
+        welch = parts.sum() ** 2 / np.sum(parts**2 / np.maximum(freedom, 1)) if freedom[used].max() >= 1 else 0.0
+        sizes = 1 / np.sum(shares**2 / rows), 1 / np.sum(shares**2 / clusters), 1 / parts.sum()
+        # Summed in order, so that groups with equal values pool to the same value, whichever of them is left out.
+        design, value = Design(*sizes, welch, int(people[used].sum())), (values.T * shares).cumsum(axis=-1).T[-1]
+        yield replace(means[used.argmax()], value=value, design=design).with_deviations(
+            np.tensordot(shares, deviations, axes=1)
+        )
 
 
 def balanced_mean(genuine: Mean, impostor: Mean) -> Mean:
@@ -229,13 +237,8 @@ def balanced_mean(genuine: Mean, impostor: Mean) -> Mean:
         min(one.freedom, other.freedom),
         min(one.people, other.people),
     )
-    return _weighted([genuine, impostor], np.array([0.5, 0.5]), design)
-
-
-def _weighted(means: Sequence[Mean], shares: np.ndarray, design: Design) -> Mean:
-    value = sum(share * mean.value for share, mean in zip(shares, means, strict=True))
-    deviations = np.tensordot(shares, [mean.deviations for mean in means], axes=1)
-    return replace(means[0], value=value, design=design).with_deviations(deviations)
+    mean = replace(genuine, value=(genuine.value + impostor.value) / 2, design=design)
+    return mean.with_deviations((genuine.deviations + impostor.deviations) / 2)
 
 
 @lru_cache(maxsize=1)

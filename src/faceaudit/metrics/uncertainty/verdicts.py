@@ -12,7 +12,7 @@ from faceaudit.metrics.catalogue import with_failures
 from faceaudit.metrics.findings import Finding, Findings, Key, Verdict
 from faceaudit.metrics.frames import ALL
 from faceaudit.metrics.uncertainty.rates import Estimate, Z, correlations, lowest_ratio
-from faceaudit.metrics.uncertainty.resampling import pooled_mean
+from faceaudit.metrics.uncertainty.resampling import pooled_means
 
 WITHIN, EXCEEDS, TOO_LITTLE_DATA = "within", "exceeds", "too little data"
 OTHERS = "the other groups"
@@ -83,8 +83,8 @@ class _Comparison:
             return
         every = list(rates.values())
         if count > 2:
-            others = ([rate.mean for rate in every[:own] + every[own + 1 :]] for own in range(count))
-            pooled = [pooled_mean(means, [mean.design.rows for mean in means]) for means in others]
+            means, rows = [rate.mean for rate in every], np.array([rate.mean.design.rows for rate in every])
+            pooled = pooled_means(means, (rows * (np.arange(count) != own) for own in range(count)))
             every += [every[0].like(mean) for mean in pooled]
         self._values = np.array([rate.value for rate in every])
         self._people = np.array([rate.mean.design.people for rate in every])
