@@ -24,6 +24,7 @@ from faceaudit.models.onnx.graph import onnx_input_size, read_onnx, with_free_ba
 from faceaudit.plan.inputs import Input
 from faceaudit.plan.layout import Layout
 from faceaudit.telemetry import switch_off_telemetry
+from tests.fake_cuda import fake_gpu
 
 CPU = torch.device("cpu")
 PIXELS = probe_images(4, 7)
@@ -94,7 +95,7 @@ def test_graphs_as_exporters_write_them(tmp_path, monkeypatch, two_threads, name
     torch.testing.assert_close(rows, expected, atol=0.125 if name == "half" else 1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("passes", "started"), [(0, True), (100, False), (1000, True)])
+@pytest.mark.parametrize(("passes", "started"), [(0, True), (20, False), (1000, True)])
 def test_a_short_job_starts_no_openvino(tmp_path, monkeypatch, passes, started):
     starts, start = [], OpenVino.__init__
     monkeypatch.setattr(OpenVino, "__init__", lambda *arguments: starts.append(start(*arguments)))
@@ -238,6 +239,15 @@ def test_a_gpu_without_the_gpu_build_is_an_error(tmp_path):
         pytest.skip("onnxruntime-gpu is installed")
     with pytest.raises(UserError, match="pip install onnxruntime-gpu"):
         OnnxRuntime(read_onnx(write(tmp_path, GRAPHS["free"][0])), PIXELS.shape[1:], torch.device("cuda"), "float32")
+
+
+def test_a_gpu_job_never_starts_openvino(tmp_path, monkeypatch):
+    monkeypatch.setattr(OpenVino, "__init__", lambda *_: pytest.fail("OpenVINO started"))
+    monkeypatch.setattr(onnx_network, "agree", lambda *_: False)  # so that every engine is tried
+    switch_off_telemetry()
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
+    with fake_gpu(), pytest.raises(UserError, match="pip install onnxruntime-gpu"):
+        prepare(load_given(spec_of(write(tmp_path, GRAPHS["free"][0]))), torch.device("cuda", 0), passes=10_000)
 
 
 def test_no_library_sends_telemetry(tmp_path):

@@ -11,7 +11,7 @@ from faceaudit.models.base import FaceModel, as_batch, probe_images
 from faceaudit.models.catalogue import GENDERS, resolve
 from faceaudit.models.inference import runtime, tuning
 from faceaudit.models.inference.folding import fold_batch_norm
-from faceaudit.models.inference.runtime import choose_device, half_precision, prepare
+from faceaudit.models.inference.runtime import choose_device, half_precision, means_cpu, prepare
 from faceaudit.models.inference.winograd import WinogradConv2d
 from faceaudit.models.load import build_classifier, load_model
 from faceaudit.models.spec import Preprocessing
@@ -222,9 +222,20 @@ def test_an_absent_device_is_an_error(gpus, count, name, message):
 def test_a_job_that_was_given_a_gpu_never_carries_on_without(gpus, monkeypatch, variable, value):
     gpus(0)
     monkeypatch.setenv(variable, value)
-    with pytest.raises(UserError, match="Slurm gave this job a GPU"):
-        choose_device("auto")
+    for choose in (choose_device, means_cpu):
+        with pytest.raises(UserError, match="Slurm gave this job a GPU"):
+            choose("auto")
     assert choose_device("cpu") == CPU
+
+
+@pytest.mark.parametrize("sign", ["version", "dxg"])
+def test_torch_is_asked_for_a_gpu_only_where_there_may_be_one(gpus, monkeypatch, tmp_path, sign):
+    gpus(1)
+    monkeypatch.setattr(runtime, "_DRIVER", tmp_path / "version")
+    monkeypatch.setattr(runtime, "_DEVICE_FILES", [tmp_path / "dxg"])
+    assert (means_cpu("auto"), means_cpu("cuda")) == (True, False)
+    (tmp_path / sign).touch()
+    assert (means_cpu("auto"), means_cpu("cpu")) == (False, True)
 
 
 def test_a_card_that_torch_has_no_code_for_is_refused_with_the_build_that_has(gpus):

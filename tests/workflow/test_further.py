@@ -106,7 +106,7 @@ def test_estimates_in_columns_are_judged_at_equal_ages_and_compared(tmp_path):
     assert "holds '20-29'" in refused.output and (tmp_path / "out/report.html").exists()
 
 
-def test_one_study_runs_them_all_on_real_faces_with_planted_blur(real_data, tmp_path):
+def test_one_study_runs_them_all_without_torch_on_real_faces_with_planted_blur(real_data, tmp_path):
     faces = pd.read_csv(real_data / "london/faces.csv", dtype=str)
     faces = faces[faces["identity"].isin(faces["identity"].unique()[::5])]
     faces["site"] = np.where(faces["identity"].factorize()[0] % 2, "sharp", "blurred")
@@ -137,9 +137,18 @@ def test_one_study_runs_them_all_on_real_faces_with_planted_blur(real_data, tmp_
             "identification": {"datasets": sets},
         },
         "age": {"target": "age", "datasets": sets, "models": {"dlib": estimator}},
+        "classification": {
+            "target": "gender",
+            "classes": ["male", "female"],  # The wrong order, so that other set-ups are tried.
+            "datasets": sets,
+            "models": {"dlib": estimator | {"model": str(models / "gender-v1.onnx"), "size": 32}},
+        },
     }
-    (tmp_path / "study.yaml").write_text(json.dumps(study))
-    run(tmp_path, "faceaudit", "run", ".")
+    (tmp_path / "lacking").mkdir()
+    (tmp_path / "lacking/torch.py").write_text("raise RuntimeError('ONNX models on the CPU need no torch')")
+    (tmp_path / "study.yaml").write_text(json.dumps(study | {"device": "cpu"}))
+    run(tmp_path, "faceaudit", "run", ".", path=tmp_path / "lacking")
+    assert "--classes female,male" in (tmp_path / "out/report.html").read_text()
     means = table(tmp_path / "out", "quality_means").query("by == 'site'").set_index(["covariate", "group"])
     assert means.loc[("sharpness", "blurred"), "high"] < 0.6 * means.loc[("sharpness", "sharp"), "low"]
     assert means.loc[("face size", "all"), "value"] == pytest.approx(59, abs=4)

@@ -35,8 +35,9 @@ logger = logging.getLogger(__name__)
 
 Engine = Callable[..., Runner]
 
-# OpenVINO's start costs about what it saves in so many passes. Both grow with the model.
-_PASSES_FOR_OPENVINO = 200
+# For SFace, OpenVINO's start costs what it saves in so many passes. The number of threads and timings have no say,
+# since a resumed job must take the same engine.
+_PASSES_FOR_OPENVINO = 64
 
 
 class OnnxNetwork(CompiledNetwork):
@@ -143,7 +144,7 @@ class OnnxNetwork(CompiledNetwork):
         graph = onnx_graph.with_free_batch(graph) if free else graph
         shape = (*sides(self.size), 3) if self._channels_last else (3, *sides(self.size))
         run, arrays, batch = engine(graph, shape, device, precision), library(device), onnx_graph.fixed_batch(graph)
-        # A batch for each thread is a quarter faster than all threads on each batch.
+        # A batch for each thread is faster than all threads on each batch.
         each = ThreadPoolExecutor(cpu_threads(device)).map if engine is OnnxRuntime and device.type == "cpu" else map
 
         def rows(x: Array) -> Array:
