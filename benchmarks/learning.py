@@ -19,8 +19,8 @@ from torch import Tensor, nn
 from benchmarks.harness import timed
 from benchmarks.plain_training import Images, plain_copy, plain_steps
 from benchmarks.training import our_steps
-from faceaudit.models.base import as_batch
 from faceaudit.models.catalogue import resolve
+from faceaudit.models.inference.arrays import as_batch
 from faceaudit.models.inference.runtime import choose_device
 from faceaudit.models.load import build_classifier
 from faceaudit.training.losses import ClassifierLoss

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from benchmarks.harness import Comparison, timed
 from benchmarks.sface import name_of, sface_file
-from faceaudit.models.base import FaceModel, Precision, Runner, autocast, probe_images, without_tf32
+from faceaudit.models.base import FaceModel, autocast, probe_images, without_tf32
 from faceaudit.models.catalogue import resolve
 from faceaudit.models.inference.allocator import keeping_freed_memory
+from faceaudit.models.inference.arrays import Precision, Runner
 from faceaudit.models.inference.runtime import half_precision, prepare
 from faceaudit.models.load import load_model
 from faceaudit.telemetry import switch_off_telemetry

@@ -13,9 +13,10 @@ from torch import nn
 from faceaudit.data.images.resizing import resample
 from faceaudit.errors import UserError
 from faceaudit.models import catalogue
-from faceaudit.models.base import FaceModel, as_batch, probe_images
+from faceaudit.models.base import FaceModel, probe_images
 from faceaudit.models.catalogue import known_classes, resolve
 from faceaudit.models.given import load_given
+from faceaudit.models.inference.arrays import as_batch
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.libraries.transforms import preprocessing_of
 from faceaudit.models.spec import Preprocessing

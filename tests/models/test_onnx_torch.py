@@ -6,8 +6,9 @@ import torchvision
 from torch import nn
 from torch.nn import functional as F
 
-from faceaudit.models.base import agree, probe_images
+from faceaudit.models.base import probe_images
 from faceaudit.models.catalogue import resolve
+from faceaudit.models.inference.arrays import agree
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.load import load_model
 from faceaudit.models.onnx import interpreter

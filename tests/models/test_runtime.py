@@ -7,9 +7,10 @@ import torch
 from torch import nn
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import FaceModel, as_batch, probe_images
+from faceaudit.models.base import FaceModel, probe_images
 from faceaudit.models.catalogue import GENDERS, resolve
 from faceaudit.models.inference import runtime, tuning
+from faceaudit.models.inference.arrays import as_batch
 from faceaudit.models.inference.folding import fold_batch_norm
 from faceaudit.models.inference.runtime import choose_device, half_precision, means_cpu, prepare
 from faceaudit.models.inference.winograd import WinogradConv2d

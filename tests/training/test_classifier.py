@@ -4,8 +4,9 @@ import torch
 from torch.nn import functional as F
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import FaceModel, as_batch, probe_images
+from faceaudit.models.base import FaceModel, probe_images
 from faceaudit.models.catalogue import resolve
+from faceaudit.models.inference.arrays import as_batch
 from faceaudit.models.load import build_classifier, load_trained, save_model
 from faceaudit.training import classifier, features
 from faceaudit.training.classifier import train_classifiers

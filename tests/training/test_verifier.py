@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from faceaudit.errors import UserError
-from faceaudit.models.base import as_batch
+from faceaudit.models.inference.arrays import as_batch
 from faceaudit.models.load import load_model
 from faceaudit.training import loop
 from faceaudit.training.losses import random_centres

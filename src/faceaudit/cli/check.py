@@ -26,7 +26,6 @@ from faceaudit.data.images.samples import Framing, crops_by_framing
 from faceaudit.data.labels import class_numbers
 from faceaudit.errors import UserError
 from faceaudit.files import atomic
-from faceaudit.models.base import Runner
 from faceaudit.models.catalogue import CATALOGUE, UnknownScaling
 from faceaudit.models.diagnosis.judges import AgeJudge, ClassJudge, Judge, PairJudge
 from faceaudit.models.diagnosis.shapes import shape_fault
@@ -34,6 +33,7 @@ from faceaudit.models.diagnosis.trial import ALMOST_AS_GOOD, USUAL_SCALINGS, Tri
 from faceaudit.models.ensemble import Ensemble
 from faceaudit.models.entry import Model, model_spec, own_classes
 from faceaudit.models.given import load_estimator, load_given
+from faceaudit.models.inference.arrays import Runner
 from faceaudit.models.inference.runtime import choose_device, prepare
 from faceaudit.models.spec import Preprocessing
 from faceaudit.plan.plan import Plan

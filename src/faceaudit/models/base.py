@@ -12,9 +12,6 @@ from torch import Tensor, nn
 from faceaudit.data.images.framing import Size, size_text
 from faceaudit.errors import UserError
 from faceaudit.models.inference.arrays import Precision, noise_images, normalise, require_rows
-from faceaudit.models.inference.arrays import Runner as Runner
-from faceaudit.models.inference.arrays import agree as agree
-from faceaudit.models.inference.arrays import as_batch as as_batch
 from faceaudit.models.inference.compiled import CompiledNetwork
 from faceaudit.models.spec import Preprocessing
 

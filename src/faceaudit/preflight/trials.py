@@ -12,11 +12,12 @@ from torch import nn
 
 from faceaudit.data.images.framing import sides
 from faceaudit.explain.masks import band_masks
-from faceaudit.models.base import Runner, probe_images, without_tf32
+from faceaudit.models.base import probe_images, without_tf32
 from faceaudit.models.classifier import Classifier
 from faceaudit.models.ensemble import Ensemble
 from faceaudit.models.entry import class_positions, own_classes
 from faceaudit.models.given import load_given
+from faceaudit.models.inference.arrays import Runner
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.load import build_classifier, load_model
 from faceaudit.plan.models import Network

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faceaudit.models.base import as_batch
+from faceaudit.models.inference.arrays import as_batch
 from faceaudit.training.distributed import share
 
 RESIDENT_SHARE = 0.65  # of the GPU's free memory

@@ -8,8 +8,9 @@ import torch
 from tqdm import tqdm
 
 from faceaudit.files import atomic
-from faceaudit.models.base import FaceModel, as_batch
+from faceaudit.models.base import FaceModel
 from faceaudit.models.inference.allocator import keeping_freed_memory
+from faceaudit.models.inference.arrays import as_batch
 from faceaudit.models.inference.runtime import half_precision, prepare
 from faceaudit.training import distributed
 from faceaudit.training.batches import stream

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from faceaudit.models.base import Precision, autocast
+from faceaudit.models.base import autocast
 from faceaudit.models.catalogue import ARCHITECTURES
+from faceaudit.models.inference.arrays import Precision
 from faceaudit.models.inference.runtime import half_precision
 from faceaudit.models.inference.winograd import usually_faster, with_winograd
 from faceaudit.models.spec import ModelSpec

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval, fuse_linear_bn_eval
 
-from faceaudit.models.base import FaceModel, agree, run_with_hook, with_layers
+from faceaudit.models.base import FaceModel, run_with_hook, with_layers
+from faceaudit.models.inference.arrays import agree
 
 _NORM_AFTER: dict[type[nn.Module], type[nn.Module]] = {nn.Conv2d: nn.BatchNorm2d, nn.Linear: nn.BatchNorm1d}
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from faceaudit.files import atomic
 from faceaudit.models.architectures.iresnet import IResNet
-from faceaudit.models.base import FaceModel, Precision, Runner, agree, autocast, run_with_hook, trying_size
-from faceaudit.models.inference.arrays import scaled_batch
+from faceaudit.models.base import FaceModel, autocast, run_with_hook, trying_size
+from faceaudit.models.inference.arrays import Precision, Runner, agree, scaled_batch
 from faceaudit.models.inference.folding import fold_batch_norm
 from faceaudit.models.inference.winograd import suits_winograd, usually_faster, with_winograd
 
