@@ -1,5 +1,6 @@
 """Tell apart the runs in a table of metrics, and look up their rows."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -40,9 +41,10 @@ def labelled(table: pd.DataFrame, labels: pd.Series | None = None) -> pd.DataFra
 def records(table: pd.DataFrame) -> list[Row]:
     """Return a table's rows as JSON can hold them, with whole numbers for counts."""
     table = table.astype({name: "Int64" for name in ("seed", "errors", "total") if name in table})
-    return (
-        table.astype(object).where(table.notna() & ~table.isin([float("inf"), -float("inf")]), None).to_dict("records")
-    )
+    cells = table.to_numpy(object, copy=True, na_value=None)
+    cells[(cells == math.inf) | (cells == -math.inf)] = None
+    names = list(table)
+    return [dict(zip(names, row, strict=True)) for row in cells.tolist()]
 
 
 class Run:
