@@ -1,27 +1,51 @@
 """What a user waits for, through Snakemake, the command line and Python. Run it in a checkout, with the test data."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 
+import click
 import numpy as np
 import pandas as pd
 
+import faceaudit
 from benchmarks.harness import timed
+from faceaudit.cli.workflow import init
 
 CHECKOUT = Path(__file__).parents[1]
+FLOOR = 'rule touch:\n    output: "touched"\n    shell: "touch {output}"\n'
 
 
-def wait(what: str, folder: Path, *command: object) -> None:
-    program, *arguments = map(str, command)
-    line = [Path(sys.executable).with_name(program), *arguments]
-    _, seconds = timed(lambda: subprocess.run(line, cwd=folder, check=True, capture_output=True))
-    print(f"| {what} | {seconds:.1f} s |", flush=True)
+@dataclass
+class Waits:
+    """Times commands in one folder, and prints each as a row of a table."""
+
+    folder: Path
+    runs: int
+    unit: float | None = None
+
+    def row(self, what: str, *command: object, without: str | None = None) -> None:
+        """Print a command's median time, also in multiples of the first row's. Each run starts `without` that path."""
+        program, *arguments = map(str, command)
+        line, times = [Path(sys.executable).with_name(program), *arguments], []
+        for _ in range(self.runs):
+            if without:
+                subprocess.run(["rm", "-rf", without], cwd=self.folder, check=True)
+            times.append(timed(lambda: subprocess.run(line, cwd=self.folder, check=True, capture_output=True))[1])
+        seconds = median(times)
+        self.unit = self.unit or seconds
+        print(f"| {what} | {seconds:.1f} s | {seconds / self.unit:.1f} |", flush=True)
 
 
-def main() -> None:
+@click.command(help=__doc__)
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="How often to time each wait.")
+@click.option("--demos", type=click.IntRange(1), default=3, show_default=True, help="The same for the demo.")
+def main(runs: int, demos: int) -> None:
     data = Path(os.environ["FACEAUDIT_TEST_DATA"]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -35,27 +59,35 @@ def main() -> None:
         }
         pd.DataFrame(scores).to_csv(folder / "scores.csv", index=False)
 
-        print("| wait | time |\n|---|---|")
-        wait("`faceaudit --help`", folder, "faceaudit", "--help")
-        wait("Snakemake's own start, `snakemake --version`", folder, "snakemake", "--version")
-        snakemake = ("snakemake", "--snakefile", CHECKOUT / "Snakefile", "--profile", CHECKOUT / "profiles/local")
-        wait("A dry run of config.yaml", folder, *snakemake, "-n", "--configfile", CHECKOUT / "config.yaml")
+        (folder / "floor.smk").write_text(FLOOR)
+        # An installed package has its bytecode, and a checkout may not.
+        compileall.compile_dir(Path(faceaudit.__file__).parent, quiet=1)
+
+        print("| wait | time | in Snakemake's starts |\n|---|---|---|")
+        waits = Waits(folder, runs)
+        waits.row("Snakemake's own start, `snakemake --version`", "snakemake", "--version")
+        local = ("--profile", CHECKOUT / "profiles/local")
+        waits.row("A Snakefile that touches one file", "snakemake", "-s", "floor.smk", *local, without="touched")
+        waits.row("`faceaudit --help`", "faceaudit", "--help")
+        snakemake = ("snakemake", "--snakefile", CHECKOUT / "Snakefile", *local)
+        waits.row("A dry run of config.yaml", *snakemake, "-n", "--configfile", CHECKOUT / "config.yaml")
+
         model = ("--model", data / "models/sface.onnx", "--color", "rgb", "--mean", 0, "--std", 1)
-        verify = ("faceaudit", "verify", "faces.csv", *model, "--detector", data / "models/yunet_n_dynamic.onnx")
-        wait("`verify` on 50 faces", folder, *verify, "--by", "gender", "--out", "audit")
-        wait("The same again, with nothing to do", folder, *verify, "--by", "gender", "--out", "audit")
-        figure = next((folder / "audit/figures").glob("errors_*.pdf"))
-        figure.unlink()
-        wait("One figure", folder / "audit", *snakemake, f"figures/{figure.name}", "--configfile", "study.yaml")
-        wait(
-            "`scores` on 24,000 pairs", folder, "faceaudit", "scores", "scores.csv", "--by", "group", "--out", "scores"
-        )
+        options = ("--detector", data / "models/yunet_n_dynamic.onnx", "--by", "gender", "--out", "audit")
+        verify = ("faceaudit", "verify", "faces.csv", *model, *options)
+        waits.row("`verify` on 50 faces", *verify, without="audit")
+        waits.row("The same again, with nothing to do", *verify)
+        figure = f"figures/{next((folder / 'audit/figures').glob('errors_*.pdf')).name}"
+        in_audit = replace(waits, folder=folder / "audit")
+        in_audit.row("One figure", *snakemake, figure, "--configfile", "study.yaml", without=figure)
+
+        audit = ("faceaudit", "scores", "scores.csv", "--by", "group", "--out", "scores")
+        waits.row("`scores` on 24,000 pairs", *audit, without="scores")
         code = "import pandas, faceaudit.metrics as m; m.verification_metrics(pandas.read_csv('scores.csv'), ['group'])"
-        wait("The same measures in a new Python process", folder, "python", "-c", code)
-        subprocess.run(
-            [Path(sys.executable).with_name("faceaudit"), "init", folder / "demo"], check=True, capture_output=True
-        )
-        wait("The demo", folder, "faceaudit", "run", "demo")
+        waits.row("The same measures in a new Python process", "python", "-c", code)
+
+        init(folder / "demo", "demo")
+        replace(waits, runs=demos).row("The demo", "faceaudit", "run", "demo", without="demo/results")
 
 
 if __name__ == "__main__":
