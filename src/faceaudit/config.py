@@ -308,6 +308,10 @@ class Study(Settings):
         if saved and (set(readers) - {"table"} or (key == "embeddings" and len(readers) > 1)):
             raise ValueError(f"'{key}' goes with the rows of one face table, so give a table and no other data set")
 
+    def trains_on_cpu(self) -> bool:
+        """Return whether the study trains some network, and keeps all its networks off any GPU."""
+        return self.device == "cpu" and any(task and task.training for task in (self.verification, self.classification))
+
     def groupings(self, task: str) -> dict[str, tuple[str, ...]]:
         """Return the data sets or score files of a task, each with its `by` columns."""
         return {name: tuple(dict.fromkeys(map(without_edges, by))) for name, by in self._by(task).items()}

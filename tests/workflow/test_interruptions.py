@@ -50,7 +50,8 @@ def test_a_killed_run_finishes_with_the_same_tables(unbroken, tmp_path, number):
     )
     # The jobs that are left find no server, which must make no difference either.
     run(tmp_path, "faceaudit", "run", "study.yaml", env={warm.FOLDER: str(tmp_path / "nowhere")})
-    assert "forked" in (reference / "results/logs/report.log").read_text()
+    for log in ("report.log", "train_verifier/baseline.log"):
+        assert "forked" in (reference / "results/logs" / log).read_text()
     assert "forked" not in (tmp_path / "results/logs/report.log").read_text()
     found, expected = tables(tmp_path), tables(reference)
     assert len(expected) > 20
@@ -65,6 +66,22 @@ def test_a_second_run_does_not_write_beside_the_first(unbroken):
         assert "another run is writing" in run(
             folder, "faceaudit", "run", "study.yaml", "--forcerun", "report", ok=False
         )
+
+
+def test_a_finished_run_leaves_no_timer_to_wait_for(unbroken):
+    code = """
+import threading
+from faceaudit.cli import main
+
+try:
+    main(["run", "study.yaml", "--forcerun", "report"])
+finally:
+    timers = [thread for thread in threading.enumerate() if isinstance(thread, threading.Timer)]
+    print("pending:", sum(not timer.finished.is_set() for timer in timers))
+"""
+    said = run(unbroken[0], "python", "-c", code)
+    assert "Finished jobid" in said
+    assert "pending: 0" in said
 
 
 def test_two_gpus_train_through_torchrun(unbroken, tmp_path):

@@ -19,17 +19,17 @@ RUN = """
 import os, subprocess, sys
 from faceaudit.jobs import warm
 
-warm.start_servers(["tables", "figures"])
+warm.start_servers(["tables", "figures", "training"])
 print(os.environ[warm.FOLDER], flush=True)
 sys.exit(subprocess.call([sys.executable, "-m", "faceaudit.jobs", *sys.argv[1:]]) != 0)
 """
 
 
 @pytest.fixture
-def waiting(tmp_path):
+def waiting(tmp_path, request):
     """A run whose job waits for its lock: the run, the job's own process, and the servers' folder."""
     step = json.dumps({"name": "groups", "code": "", "settings": {}})
-    files = json.dumps({"inputs": {}, "outputs": {}, "folder": "state", "server": "tables"})
+    files = json.dumps({"inputs": {}, "outputs": {}, "folder": "state", "server": getattr(request, "param", "tables")})
     log = tmp_path / "log"
     with turn(tmp_path / "state.lock"):
         command = psutil.Popen(
@@ -56,6 +56,16 @@ def test_a_killed_job_is_reported_and_the_servers_leave_nothing(waiting):
     assert command.returncode == 1
     assert "job groups crashed or was killed" in said
     assert not folder.exists()
+
+
+@pytest.mark.parametrize("waiting", ["tables", "figures", "training"], indirect=True)
+def test_a_server_has_one_thread_and_only_one_holds_torch(waiting, request):
+    _, job, _ = waiting
+    server = job.parent()
+    threads, holds_torch = server.num_threads(), any("libtorch" in mapped.path for mapped in server.memory_maps())
+    job.kill()
+    assert threads == 1
+    assert holds_torch == (request.node.callspec.params["waiting"] == "training")
 
 
 def test_a_job_ends_with_the_process_that_snakemake_started(waiting):

@@ -72,7 +72,7 @@ rule groups:
         faces=OUT / "work/faces/{dataset}.parquet",
     output:
         groups=OUT / "work/groups/{task}/{dataset}.parquet",
-    priority: 1
+    priority: 2
     params:
         step=settings_of(data.Groups),
         files=named_files(data.Groups),

@@ -194,6 +194,7 @@ rule figure:
         ),
     wildcard_constraints:
         name=one_of(FIGURES),
+    priority: 1  # before the tables, which are quicker and fill the gaps
     params:
         step=settings_of(pages.Figure),
         files=named_files(pages.Figure),

@@ -11,6 +11,7 @@ rule train_verifier:
         curves=OUT / "work/curves/{model}.parquet",
     wildcard_constraints:
         model=one_of(plan.trained("verification")),
+    priority: 1  # The longest jobs go first, so that no core idles at the end.
     params:
         step=settings_of(verification.TrainVerifier),
         files=named_files(verification.TrainVerifier),

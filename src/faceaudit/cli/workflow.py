@@ -23,6 +23,8 @@ from faceaudit.stopping import STOPPED
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the workflow; an editable install finds it in its checkout.
 PIPELINE = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKAGE.parents[1]
+# Collecting garbage takes a quarter of Snakemake's start.
+_SNAKEMAKE = "import gc; gc.set_threshold(100_000); from snakemake.cli import main; main()"
 
 
 def init(folder: Path, study: str) -> Path:
@@ -79,8 +81,8 @@ def run(
         sys.exit(main(arguments))  # In this process, so that on a signal it can cancel its cluster jobs.
     report = folder / study.output / "report.html"
     if not report.exists():  # There is work to do, and its libraries can load while Snakemake does.
-        warm.start_servers(["tables", "figures"], str(folder))
-    _run_quietly([sys.executable, "-m", "snakemake", *arguments], folder, lock)
+        warm.start_servers(["tables", "figures", *["training"] * study.trains_on_cpu()], str(folder))
+    _run_quietly([sys.executable, "-c", _SNAKEMAKE, *arguments], folder, lock)
     mark_complete(report.parent)
     faults = announce(report.with_name("summary.json"))["faults"]
     click.echo(report)

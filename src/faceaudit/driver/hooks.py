@@ -77,7 +77,9 @@ class Driver:
             files = {"inputs": by_name(input), "outputs": by_name(output), "folder": str(self._own_folder(output[0]))}
             study, gpus = self.plan.study, slurm.count_gpus(resources)
             how = {"device": study.device, "threads": threads, "gpus": gpus, "mirrors": study.mirrors}
-            return json.dumps(files | how | {"server": step.server})
+            # Any other study's networks load torch after the fork, if they need it, so CUDA starts in no server.
+            server = "tables" if step.server == "training" and not study.trains_on_cpu() else step.server
+            return json.dumps(files | how | {"server": server})
 
         return text
 
@@ -135,7 +137,11 @@ class Driver:
         atexit.register(self._leave, [job for job in trainings if job.due])
         self._remove_outdated(due, replaced)
         if len(due) > 3:
-            warm.start_servers(["tables", *("figures" for job in due if job.rule in ("figure", "report"))])
+            draws = any(job.rule in ("figure", "report") for job in due)
+            trains = (
+                self.plan.study.trains_on_cpu() and not self.snakemake.slurm_run and any(job.due for job in trainings)
+            )
+            warm.start_servers(["tables", *["figures"] * draws, *["training"] * trains])
         if run := self.snakemake.slurm_run:
             slurm.Watch(run, self.snakemake.awaited).start()
 

@@ -24,6 +24,7 @@ def main(modules: dict[int, list[str]]) -> NoReturn:
     for descriptor in modules.keys() - {own}:
         os.close(descriptor)
 
+    os.environ["OMP_NUM_THREADS"] = "1"  # so that no import starts a team of threads, which a fork would wait for
     for module in modules[own]:
         importlib.import_module(module)
     gc.freeze()

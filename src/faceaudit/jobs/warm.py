@@ -20,10 +20,19 @@ FOLDER = "FACEAUDIT_SERVERS"
 ONE_NUMPY_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 """Threads do not survive a fork, and their number changes the rounding, so a job by itself has one too."""
 
-# What each server imports beyond the libraries of all jobs.
+# What each server imports beyond the libraries of all jobs. None of it may start a thread, or CUDA.
 _MODULES = {
-    "tables": ["scipy.special", "scipy.sparse.csgraph"],
-    "figures": ["faceaudit.report.figures.style", "jinja2", "matplotlib.backends.backend_pdf", "fontTools.subset"],
+    "tables": ["faceaudit.audits.results", "faceaudit.metrics.verification"],
+    "figures": [
+        "faceaudit.report.figures.style",
+        "faceaudit.report.page",
+        "matplotlib.backends.backend_pdf",
+    ],
+    "training": [
+        "faceaudit.training.verifier",
+        "faceaudit.training.classifier",
+        "torch._dynamo",
+    ],  # Optimisers load it.
 }
 
 
@@ -32,7 +41,7 @@ def _address(folder: str, server: str) -> str:
     return f"{folder}/{server}-{zlib.crc32(os.fsencode(sys.prefix)):x}"
 
 
-def start_servers(names: Collection[str | None], working_directory: str = ".") -> None:
+def start_servers(names: Collection[str], working_directory: str = ".") -> None:
     """Start the named servers, unless an ancestor has. They end when this process does, killed or not."""
     import shutil
     import subprocess
@@ -69,7 +78,7 @@ def delegate(arguments: list[str]) -> int | None:
         The job's exit status, or None if no server took it.
     """
     name, server = json.loads(arguments[0])["name"], json.loads(arguments[1])["server"]
-    if not server:
+    if "LOCAL_RANK" in os.environ:  # torchrun watches the processes that it starts.
         return None
     with socket.socket(socket.AF_UNIX) as connection:
         try:

@@ -25,13 +25,13 @@ class Step(Settings):
     Attributes:
         version: Goes up when an earlier result would be wrong or mean something else; never for speed or rounding.
         sources: Patterns of faceaudit's files whose every change reruns the step. Only steps that are quick have any.
-        server: Which server may fork the job, if any.
+        server: Which server may fork the job.
         of: Returns the step for a plan and a rule's wildcards.
     """
 
     version: ClassVar[int] = 1
     sources: ClassVar[tuple[str, ...]] = ()
-    server: ClassVar[str | None] = "tables"
+    server: ClassVar[str] = "tables"
     of: ClassVar[Callable[..., Self]]
 
     def run(self, job: Job) -> None:

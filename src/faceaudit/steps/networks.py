@@ -40,7 +40,7 @@ class NetworkStep(Step):
         revision: The user's mark for changes that no file shows.
     """
 
-    server = None  # No server holds torch.
+    server = "training"
 
     model: str
     spec: ModelSpec
