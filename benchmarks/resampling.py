@@ -1,4 +1,4 @@
-"""Intervals for every group's error rates, against fairlearn's bootstrap.
+"""Intervals for every group's error rates, against a plain NumPy bootstrap and against fairlearn's.
 
 `python -m benchmarks.resampling` also audits ten million scores, and prints the time and the peak memory.
 """
@@ -6,13 +6,14 @@
 import argparse
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Comparison, timed
 from faceaudit.metrics import Statistics, audit_verification, verification_metrics
+from faceaudit.metrics.uncertainty.cases import Cases
 
 GROUPS = ("African", "Asian", "Caucasian", "Indian")
 THRESHOLD = 0.3
@@ -40,13 +41,73 @@ def listed_pairs(count: int, people: int, genuine_share: float) -> pd.DataFrame:
     )
 
 
+def plain_bootstrap(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Return each group's FMR and FNMR, with percentile intervals from resamples of the people.
+
+    As in faceaudit, a person counts double or not at all, which takes one random bit. A pair counts if both its people
+    do, and one sparse product sums all resamples at once. That counts an impostor pair's own variance three times, so
+    the FMR's intervals come out up to 1.7 times too wide.
+    """
+    from scipy.sparse import csr_array
+
+    people, names = pd.factorize(pd.concat([pairs["identity_a"], pairs["identity_b"]]))
+    (first, second), (group, groups) = np.split(people, 2), pd.factorize(pairs["group"], sort=True)
+    genuine = pairs["genuine"].to_numpy()
+    wrong = (pairs["score"].to_numpy() >= THRESHOLD) != genuine
+    drawn = np.random.default_rng(0).integers(0, 256, (len(names), RESAMPLES // 8), np.uint8)
+    counted = np.unpackbits(drawn[first] & drawn[second], axis=1)
+    cell, cells = (group * 2 + genuine) * 2 + wrong, 4 * len(groups)
+    members = csr_array((np.ones(len(cell), np.int16), (cell, np.arange(len(cell)))), (cells, len(cell)))
+    counts = np.column_stack([np.bincount(cell, minlength=cells), members @ counted])
+    rates = counts[1::2] / (counts[::2] + counts[1::2])
+    low, high = np.quantile(rates[:, 1:], [0.025, 0.975], axis=1)
+    index = pd.MultiIndex.from_product([groups, ["fmr", "fnmr"]], names=["group", "metric"])
+    return pd.DataFrame({"value": rates[:, 0], "low": low, "high": high}, index)
+
+
+def two_rates(pairs: pd.DataFrame, statistics: Statistics) -> pd.DataFrame:
+    """Return the same from faceaudit's resampling, which adds the groups pooled."""
+    cases, genuine = Cases(pairs, ["group"], statistics, "pairs"), pairs["genuine"].to_numpy()
+    wrong = (pairs["score"].to_numpy() >= THRESHOLD) != genuine
+    kinds = {"fmr": cases.among(~genuine, "impostor pairs"), "fnmr": cases.among(genuine, "genuine pairs")}
+    rows = [
+        (*key[:3], found.value, found.low, found.high)
+        for metric, kind in kinds.items()
+        for key, found in kind.measure(metric, wrong, by=["group"]).items()
+    ]
+    return pd.DataFrame(rows, columns=["by", "group", "metric", "value", "low", "high"])
+
+
+def fastest(work: Callable[[], pd.DataFrame]) -> tuple[pd.DataFrame, float]:
+    return min((timed(work) for _ in range(7)), key=lambda result: result[1])
+
+
 def run(device: str) -> Iterator[Comparison]:
-    """Resample 24,000 pairs in four groups. faceaudit computes its whole table, and fairlearn two of its rates."""
+    """Resample 24,000 pairs in four groups: for the two rates that the baselines give, and for the whole table."""
     from fairlearn.metrics import MetricFrame, false_negative_rate, false_positive_rate
 
     pairs = listed_pairs(24_000, 12_000, 0.5)
     statistics = Statistics(threshold=THRESHOLD, resamples=RESAMPLES)
-    ours, our_seconds = timed(lambda: verification_metrics(pairs, ["group"], statistics))
+    plain, plain_seconds = fastest(lambda: plain_bootstrap(pairs))
+    works = {
+        "FMR and FNMR": lambda: two_rates(pairs, statistics),
+        "the whole table, with verdicts": lambda: verification_metrics(pairs, ["group"], statistics),
+    }
+    for what, work in works.items():
+        ours, our_seconds = fastest(work)
+        same = ours.query("by == 'group' and metric in ('fmr', 'fnmr')").set_index(["group", "metric"]).loc[plain.index]
+        apart = (same["value"] - plain["value"]).abs().max()
+        widths = (same["high"] - same["low"]) / (plain["high"] - plain["low"])
+        yield Comparison(
+            work=f"{RESAMPLES:,} resamples of 24,000 pairs in four groups: {what}",
+            baseline="a vectorised NumPy bootstrap of FMR and FNMR",
+            unit="resamples",
+            ours=RESAMPLES / our_seconds,
+            theirs=RESAMPLES / plain_seconds,
+            agreement=f"rates within {apart:.1g}; intervals {widths.min():.2f} to {widths.max():.2f} times as wide",
+            agrees=bool(apart < 1e-12 and widths.between(0.5, 1.25).all()),
+        )
+
     theirs, their_seconds = timed(
         lambda: MetricFrame(
             metrics={"fmr": false_positive_rate, "fnmr": false_negative_rate},
@@ -61,8 +122,8 @@ def run(device: str) -> Iterator[Comparison]:
     rates = ours[ours["by"] == "group"].set_index(["group", "metric"])["value"]
     apart = max(abs(rates[GROUPS[code], name] - value) for (code, name), value in theirs.by_group.stack().items())
     yield Comparison(
-        work=f"{RESAMPLES:,} resamples of 24,000 pairs in four groups",
-        baseline=f"fairlearn MetricFrame, timed on {BASELINE_RESAMPLES} resamples",
+        work=f"{RESAMPLES:,} resamples of 24,000 pairs in four groups: {what}",
+        baseline=f"fairlearn's MetricFrame for FMR and FNMR, timed on {BASELINE_RESAMPLES} resamples",
         unit="resamples",
         ours=RESAMPLES / our_seconds,
         theirs=(BASELINE_RESAMPLES + 1) / their_seconds,  # its pass over the data itself counts as one
