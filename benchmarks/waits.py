@@ -27,19 +27,23 @@ class Waits:
 
     folder: Path
     runs: int
-    unit: float | None = None
 
     def row(self, what: str, *command: object, without: str | None = None) -> None:
-        """Print a command's median time, also in multiples of the first row's. Each run starts `without` that path."""
-        program, *arguments = map(str, command)
-        line, times = [Path(sys.executable).with_name(program), *arguments], []
+        """Print a command's median time, also in Snakemake's starts. Each run begins `without` that path.
+
+        Snakemake's start is timed before each run, since a machine's speed drifts.
+        """
+        units, times = [], []
         for _ in range(self.runs):
             if without:
                 subprocess.run(["rm", "-rf", without], cwd=self.folder, check=True)
-            times.append(timed(lambda: subprocess.run(line, cwd=self.folder, check=True, capture_output=True))[1])
-        seconds = median(times)
-        self.unit = self.unit or seconds
-        print(f"| {what} | {seconds:.1f} s | {seconds / self.unit:.1f} |", flush=True)
+            units.append(self._seconds("snakemake", "--version"))
+            times.append(self._seconds(*map(str, command)))
+        print(f"| {what} | {median(times):.1f} s | {median(times) / median(units):.1f} |", flush=True)
+
+    def _seconds(self, program: str, *arguments: str) -> float:
+        line = [Path(sys.executable).with_name(program), *arguments]
+        return timed(lambda: subprocess.run(line, cwd=self.folder, check=True, capture_output=True))[1]
 
 
 @click.command(help=__doc__)
