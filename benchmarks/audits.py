@@ -44,7 +44,6 @@ class Row(NamedTuple):
 _SAVED = "verify saved.csv --by group --embeddings first.npy"
 _PREDICTED = "classify ages.csv --predicted said --target adult"
 _PHOTOS = "verify photos/faces.csv --by texture --model linear:build --color rgb --mean 0 --std 255 --size 112"
-_PHOTOS += " --audit-anyway"
 _AFTERWARDS = ("gate", "report")
 ROWS = {
     "embeddings": Row(_SAVED, 150),

@@ -35,9 +35,19 @@ from faceaudit.metrics.frames import MOST_GROUPS
 from faceaudit.metrics.further.search import Gallery
 
 IMAGES_PER_PERSON, PAIRS_PER_FACE, WIDTH = 4, 25, 512
-MODEL = """from torch import nn
+# It reads off the textures that carry the identities. A poor model would be diagnosed, and that would be timed too.
+MODEL = """import numpy as np, torch
+from torch import nn
+from faceaudit.data.synthetic import _textures, draw_portrait
+@torch.no_grad()
 def build():
-    return nn.Sequential(nn.AvgPool2d(7), nn.Flatten(), nn.Linear(768, 512))
+    torch.manual_seed(0)
+    waves = torch.tensor(_textures(112)).reshape(-1, 1, 112, 112).repeat(1, 3, 1, 1).flatten(1)
+    usual = np.mean([draw_portrait(person, 0) for person in range(100)], axis=0).transpose(2, 0, 1) / 255
+    read = nn.Linear(*waves.T.shape)
+    read.weight[:] = waves - waves.mean(1, keepdim=True)
+    read.bias[:] = -read.weight @ torch.tensor(usual).float().flatten()
+    return nn.Sequential(nn.Flatten(), read, nn.Linear(len(waves), 512, bias=False))
 """
 
 
@@ -82,7 +92,7 @@ def watched(folder: Path, command: str) -> str:
 
 def crops(folder: Path, faces: int) -> str:
     write_crops(folder, faces, faces * PAIRS_PER_FACE)
-    model = "--model linear:build --color rgb --mean 0 --std 255 --size 112 --audit-anyway"
+    model = "--model linear:build --color rgb --mean 0 --std 255 --size 112"
     cells = watched(folder, f"verify faces.csv --pairs pairs.parquet --aligned {model}")
     return f"`verify` on {faces:,} crops and {faces * PAIRS_PER_FACE:,} pairs | {cells} |"
 
@@ -116,7 +126,7 @@ def search(folder: Path, size: int) -> str:
     apart = max(np.abs(scores[stranger] - other).max(), np.abs(scores - own[:, None])[mate].max())
     return (
         f"{cells} {their_seconds / seconds:.2f}x faiss {faiss.__version__} ({their_seconds:.0f} s); scores within "
-        f"{apart:.0g}, and another person named for {np.count_nonzero(found[stranger] != who)} probes"
+        f"{apart:.0g}, and {np.count_nonzero(found[stranger] != who)} such near ties went to another person"
     )
 
 
