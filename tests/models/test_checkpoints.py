@@ -1,6 +1,7 @@
 import argparse
 import os
 import sys
+import zipfile
 
 import pytest
 import torch
@@ -93,7 +94,7 @@ def test_fairface_gives_its_gender_outputs_and_no_others(tmp_path):
 
     path = checkpoints.write_fairface_resnet(tmp_path / "res34.pt")
     published = ResNet(BasicBlock, [1, 1, 1, 1], num_classes=18).eval()
-    published.load_state_dict(torch.load(path))
+    published.load_state_dict(torch.load(path, weights_only=False))
     pixels = probe_images(64)
     outputs = published(normalize(pixels / 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
     spec = resolve("fairface_resnet34", weights=str(path), options=FAIRFACE_OPTIONS, size=64)
@@ -141,12 +142,18 @@ def test_a_checkpoint_with_two_copies_of_the_network_is_refused(tmp_path):
         load("elasticface_cos_r50_casia", tmp_path / "a.pth")
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def write_torchscript_names(path):
+    """Write an archive with the members that torch.jit.save gave one, which torch no longer has."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in ("data.pkl", "code/__torch__.py", "constants.pkl", "version"):
+            archive.writestr(f"a/{name}", "")
+
+
 @pytest.mark.parametrize("alone", [True, False])
 @pytest.mark.parametrize(
     ("file", "write", "kind"),
     [
-        ("a.pt", lambda path: torch.jit.trace(nn.Linear(2, 2), torch.ones(2)).save(path), "TorchScript.*onnx.export"),
+        ("a.pt", write_torchscript_names, "TorchScript.*onnx.export"),
         ("a.pth", lambda path: torch.save(nn.Linear(2, 2), path), "pickled module"),
         ("a.tflite", lambda path: path.write_bytes(b"\x1c\0\0\0TFL3" + bytes(64)), "TFLite.*tf2onnx"),
         ("a.h5", lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(64)), "Keras"),
@@ -166,7 +173,12 @@ def test_one_layout_is_not_taken_for_the_other(tmp_path):
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
 @pytest.mark.parametrize(
-    ("write", "file"), [(checkpoints.write_adaface, "a.ckpt"), (checkpoints.write_cvlface, "a.safetensors")]
+    ("write", "file"),
+    [
+        (checkpoints.write_adaface, "a.ckpt"),
+        (checkpoints.write_cvlface, "a.safetensors"),
+        (checkpoints.write_fairface_resnet, "a.pt"),
+    ],
 )
 def test_a_truncated_checkpoint_is_a_short_error(tmp_path, write, file, share):
     path = write(tmp_path / file)
@@ -186,6 +198,15 @@ def test_a_pickle_that_names_code_is_refused_and_not_run(tmp_path, zipped):
     with pytest.raises(UserError, match=r"a\.ckpt names code \(\w+\.mkdir\)"):
         load("elasticface_cos_r50_casia", tmp_path / "a.ckpt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_format_before_torch_1_6_gives_the_tensors_that_were_saved(tmp_path):
+    shared = torch.randn(4, 6)
+    kinds = torch.float64, torch.float16, torch.bfloat16, torch.int64, torch.int32, torch.int16, torch.int8, torch.bool
+    saved = {"whole": shared, "part": shared[1:, 2::2].T, "none": torch.empty(0, 3), "one": torch.tensor(7)}
+    saved |= {"learnt": nn.Parameter(torch.randn(3)), **{str(kind): (9 * shared).to(kind) for kind in kinds}}
+    torch.save({"state_dict": saved, "epoch": 3}, tmp_path / "a.pt", _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_checkpoint(tmp_path / "a.pt"), saved, rtol=0, atol=0)
 
 
 def test_objects_beside_the_weights_are_never_built(tmp_path):

@@ -6,7 +6,10 @@ from pathlib import Path
 
 from faceaudit.errors import UserError
 
-_FROM_TORCH = "Export it with torch.onnx.export(model, (images,), 'model.onnx'{})"
+_TORCHSCRIPT = (
+    "a TorchScript file. In torch 2.14 or older, load it with torch.jit.load, and export it with "
+    "torch.onnx.export(model, (images,), 'model.onnx', dynamo=False)"
+)
 _KERAS = "a Keras model. Convert it with keras.saving.load_model(FILE).export('model.onnx', format='onnx')"
 _TF2ONNX = "Convert it with `python -m tf2onnx.convert {} --output model.onnx`"
 _SAVED_MODEL = f"a TensorFlow SavedModel. {_TF2ONNX.format('--saved-model FOLDER')}"
@@ -19,7 +22,7 @@ _BY_START = {
     (0, b"<!DOCTYPE html"): "a web page in place of the model. Download the raw file",
 }
 _BY_MEMBER = {
-    "constants.pkl": "a TorchScript file. Load it with torch.jit.load. " + _FROM_TORCH.format(", dynamo=False"),
+    "constants.pkl": _TORCHSCRIPT,
     "model.weights.h5": _KERAS,
 }
 _BY_SUFFIX = {

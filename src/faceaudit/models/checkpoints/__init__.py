@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from faceaudit.errors import UserError
 from faceaudit.models.base import Network, Weights
+from faceaudit.models.checkpoints.unzipped import read_unzipped
 from faceaudit.models.kinds import refuse_other_kinds
 
 logger = logging.getLogger(__name__)
@@ -140,7 +141,9 @@ def load_weights(module: nn.Module, weights: Weights, source: Path, *, assign: b
 
 def _read_pickle(path: Path) -> Any:
     try:
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+        if not zipfile.is_zipfile(path):
+            return read_unzipped(path)
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         stand_ins: list[Any] = [
             (OrderedDict if name.lower().endswith("dict") and name != "collections.defaultdict" else _Placeholder, name)
             for name in names
