@@ -87,7 +87,7 @@ def test_a_pair_that_no_band_changes_has_no_importance():
 
 @pytest.mark.parametrize(("noise", "precision"), [(1e-6, "bfloat16"), (0.3, "float32"), (float("nan"), "float32")])
 def test_16_bits_are_kept_only_if_a_small_sample_can_correct_them(monkeypatch, noise, precision):
-    def prepare(model, device, asked, passes):
+    def prepare(model, device, asked, **_):
         return lambda pixels: model(pixels) + (0 if asked == "float32" else noise * torch.randn(len(pixels), 16))
 
     monkeypatch.setattr(frequency, "half_precision", lambda device: "bfloat16")
@@ -99,7 +99,7 @@ def test_16_bits_are_kept_only_if_a_small_sample_can_correct_them(monkeypatch, n
 
 
 def test_16_bits_that_move_the_means_are_corrected_for_each_kind_of_pair(monkeypatch):
-    def prepare(model, device, asked, passes):
+    def prepare(model, device, asked, **_):
         """Rounded weights are another network. This one is a little less keen on fine detail."""
         return lambda pixels: model(pixels if asked == "float32" else pixels.lerp(pixels.roll(1, -1), 0.02))
 

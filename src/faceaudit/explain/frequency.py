@@ -83,7 +83,7 @@ def explain_classes(
     """Measure how much the log-odds of each face's true class change when a band is removed.
 
     Args:
-        runner_at: Takes a precision and `passes`; returns a function from pixels to (batch, models, classes).
+        runner_at: Takes a precision, `passes` and `state`; returns a function from pixels to (batch, models, classes).
         labels: The number of the true class, for each of `rows`.
 
     Returns:
@@ -114,7 +114,8 @@ def _explain(
     def importance(cases: np.ndarray, precision: str, part: str) -> np.ndarray:
         passes = images * views if part == "all" or precision != "float32" else 0
         work = on_each_view(
-            lambda pixels: runner(precision, passes=passes)(pixels), partial(without_each_band, masks=masks)
+            lambda pixels: runner(precision, passes=passes, state=state)(pixels),
+            partial(without_each_band, masks=masks),
         )
         rows, local = distinct(members[cases], len(crops))
         folder = (state or Path(temporary)) / f"{precision}-{part}"
