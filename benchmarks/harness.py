@@ -4,12 +4,10 @@ import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import torch
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -33,7 +31,7 @@ class Comparison:
     flops: float | None = None
 
 
-def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+def timed[Result](work: Callable[[], Result]) -> tuple[Result, float]:
     """Return what `work` returns, and the seconds it took. `work` must end with its result on the host."""
     start = time.perf_counter()
     result = work()

@@ -2,14 +2,13 @@
 
 import os
 from difflib import get_close_matches
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from faceaudit.errors import UserError
 
 Place = Annotated[str, AfterValidator(os.path.expanduser)]
-AnySettings = TypeVar("AnySettings", bound="Settings")
 
 
 class Settings(BaseModel):
@@ -28,7 +27,7 @@ class Settings(BaseModel):
         return values
 
 
-def parse(kind: type[AnySettings], values: Any, source: str) -> AnySettings:
+def parse[AnySettings: Settings](kind: type[AnySettings], values: Any, source: str) -> AnySettings:
     """Return validated settings, or raise a UserError that gives every fault with its key."""
     try:
         return kind.model_validate(values)

@@ -303,7 +303,8 @@ REPOSITORY = WANTED | {"model-3.safetensors": MODEL, "pytorch_model.bin": MODEL,
 
 
 @pytest.fixture
-def hub(server):
+def hub(server, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 10)  # whatever the environment sets
     checkpoint = SOURCES["instructblip"].checkpoint
     listing = [{"type": "file", "path": name, "size": len(content), "oid": "0"} for name, content in REPOSITORY.items()]
     server.files[f"api/models/{checkpoint.repository}/tree/{checkpoint.revision}"] = json.dumps(listing).encode()

@@ -35,18 +35,18 @@ def test_values_and_gradients_equal_pytorch_metric_learning(weights, dimensions)
     theirs = F.cross_entropy(head(embeddings), batch.labels)
     theirs = theirs + weights[0] * peer_triplet_loss(embeddings, batch.labels, batch.uniform)
     peers = {
-        "arcface": (weights[1], peer.ArcFaceLoss(4, dimensions, margin=math.degrees(0.5), scale=64)),
+        "arcface": (weights[1], peer.ArcFaceLoss(4, dimensions, margin=0.5, scale=64)),
         "cosface": (weights[2], peer.CosFaceLoss(4, dimensions, margin=0.35, scale=64)),
     }
     for name, ours_alone in criterion.margins.items():
         weight, loss = peers[name]
-        loss.W.data = ours_alone.centres.detach().T.clone()
+        loss.weight.data = ours_alone.centres.detach().clone()
         theirs = theirs + weight * loss(embeddings, batch.labels)
 
     torch.testing.assert_close(ours, theirs)
     our_gradients = torch.autograd.grad(ours, [embeddings, *(loss.centres for loss in criterion.margins.values())])
-    first, *centres = torch.autograd.grad(theirs, [embeddings, *(peers[name][1].W for name in criterion.margins)])
-    for mine, other in zip(our_gradients, [first, *(gradient.T for gradient in centres)], strict=True):
+    their_gradients = torch.autograd.grad(theirs, [embeddings, *(peers[name][1].weight for name in criterion.margins)])
+    for mine, other in zip(our_gradients, their_gradients, strict=True):
         assert (mine - other).norm() < 1e-3 * other.norm()
 
 

@@ -53,7 +53,7 @@ def test_a_signal_ends_every_process_with_one_line(folder, line, send):
         said = command.communicate(timeout=60)[0]
         wait_for(lambda: not any(map(is_alive, family)), 10)
     assert command.returncode != 0
-    assert said == f"{STOPPED}\n" if line == QUIET else said.endswith(f"\n{STOPPED}\n")
+    assert said == f"{STOPPED}\n" if line == QUIET else said.endswith(f"\n{STOPPED}\n"), said
     assert "Traceback" not in said and "Error" not in said
 
 

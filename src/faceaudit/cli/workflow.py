@@ -11,12 +11,12 @@ from typing import Any
 
 import click
 import yaml
-from tqdm import tqdm
 
 from faceaudit.config import Study, parse_study
 from faceaudit.driver.folder import LOCKED, QUIET, mark_complete
 from faceaudit.errors import EXPLAINED, KILLED, UserError, shortage
 from faceaudit.jobs import warm
+from faceaudit.progress import Progress
 from faceaudit.report.terminal import announce
 from faceaudit.stopping import STOPPED
 
@@ -104,7 +104,7 @@ def _run_quietly(command: list[str], folder: Path, lock: int | None) -> None:
         subprocess.Popen(
             command, cwd=folder, stdout=2, stderr=subprocess.PIPE, text=True, errors="replace", **shared
         ) as snakemake,
-        tqdm(desc="Auditing", unit="job", disable=None, leave=False, position=1) as progress,
+        Progress(desc="Auditing", unit="job", disable=None, leave=False, position=1) as progress,
     ):
         for line in snakemake.stderr or ():
             said.append(line)

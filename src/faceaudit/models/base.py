@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,6 @@ from faceaudit.models.inference.compiled import CompiledNetwork
 from faceaudit.models.spec import Preprocessing
 
 Weights = dict[str, Tensor]
-Module = TypeVar("Module", bound=nn.Module)
 
 
 class Network(nn.Module):
@@ -82,7 +81,7 @@ def module_shapes(network: nn.Module, size: Size) -> dict[str, tuple[int, ...]]:
     return {name: tuple(output.shape[1:]) for name, output in outputs.items()}
 
 
-def with_layers(network: Module, replacements: Mapping[nn.Module, nn.Module]) -> Module:
+def with_layers[Module: nn.Module](network: Module, replacements: Mapping[nn.Module, nn.Module]) -> Module:
     """Return a copy of `network` with some layers replaced. It shares the other layers' weights and buffers."""
     shared = {id(tensor): tensor for tensor in chain(network.parameters(), network.buffers())}
     return copy.deepcopy(network, shared | {id(old): new.train(old.training) for old, new in replacements.items()})

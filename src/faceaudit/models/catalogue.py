@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -16,8 +16,6 @@ from faceaudit.models.kinds import refuse_other_kinds
 from faceaudit.models.libraries.carried import carried_by, library_of
 from faceaudit.models.spec import ModelSpec, Preprocessing
 from faceaudit.settings import Settings
-
-AnySettings = TypeVar("AnySettings", bound=Settings)
 
 
 def _preprocessing(mean: float | tuple[float, ...], std: float | tuple[float, ...], **rest: Any) -> Preprocessing:
@@ -221,7 +219,7 @@ def split(source: str, folder: Path = Path()) -> tuple[str, str | None]:
     raise UserError(f"unknown model '{source}'; {hint}")
 
 
-def _validate(kind: type[AnySettings], values: dict[str, Any], what: str) -> AnySettings:
+def _validate[AnySettings: Settings](kind: type[AnySettings], values: dict[str, Any], what: str) -> AnySettings:
     try:
         return kind.model_validate(values)
     except ValidationError as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from faceaudit.models.spec import ModelSpec
 if TYPE_CHECKING:
     from faceaudit.models.base import FaceModel
 
-Given: TypeAlias = "FaceModel | CompiledModel"
+type Given = FaceModel | CompiledModel
 
 _MOST_AGES = 127
 EMBEDDING = range(2, 2**31)

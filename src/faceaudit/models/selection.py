@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Container, Mapping
 from math import prod
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from faceaudit.data.images.framing import Size
 from faceaudit.errors import UserError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-AnyNetwork: TypeAlias = "nn.Module | CompiledNetwork"
+type AnyNetwork = nn.Module | CompiledNetwork
 Shapes = Mapping[str, tuple[int, ...]]
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from faceaudit.files import atomic
 from faceaudit.models.base import FaceModel
 from faceaudit.models.inference.allocator import keeping_freed_memory
 from faceaudit.models.inference.arrays import as_batch
 from faceaudit.models.inference.runtime import half_precision, prepare
+from faceaudit.progress import Progress
 from faceaudit.training import distributed
 from faceaudit.training.batches import stream
 from faceaudit.training.settings import Schedule
@@ -35,10 +35,10 @@ def encode(
         todo = np.concatenate([shards[path] for path in missing])
         logger.info("encoding %d images with the frozen encoder", len(todo))
         precision = (half_precision(device) or "float32") if schedule.precision == "auto" else schedule.precision
-        run = prepare(encoder, device, precision, passes=len(todo))
+        run = prepare(encoder, device, precision, passes=len(todo), state=folder)
         parts = zip(missing, stream(crops, todo, SHARD_ROWS, device), strict=True)
         with keeping_freed_memory(device):
-            for path, pixels in tqdm(parts, "features", len(missing), disable=not distributed.is_main() or None):
+            for path, pixels in Progress(parts, "features", len(missing), disable=not distributed.is_main() or None):
                 with atomic(path) as scratch:
                     np.save(scratch, run(as_batch(pixels)).cpu().numpy())
     distributed.barrier()

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from torch import Tensor
-from tqdm import tqdm
 
 from faceaudit.errors import UserError
 from faceaudit.models.base import without_tf32
 from faceaudit.models.inference.allocator import keeping_freed_memory
+from faceaudit.progress import Progress
 from faceaudit.training import distributed
 from faceaudit.training.checkpoint import Checkpoint
 from faceaudit.training.learner import Learner
@@ -155,11 +155,13 @@ class _Reporter:
     def __init__(self, name: str, done: int, steps: int) -> None:
         self.name, self.done_before, self.steps = name, done, steps
         self.started = time.monotonic()
-        self.bar = tqdm(desc=name, initial=done, total=steps, unit="step", disable=not distributed.is_main() or None)
+        self.bar = Progress(
+            desc=name, initial=done, total=steps, unit="step", disable=not distributed.is_main() or None
+        )
 
     def say(self, step: int, message: str) -> None:
         if not self.bar.disable:
             self.bar.set_postfix_str(message)
         elif distributed.is_main():
             left = (time.monotonic() - self.started) * (self.steps - step) / (step - self.done_before)
-            logger.info("%s: %s; %s left", self.name, message, tqdm.format_interval(left))
+            logger.info("%s: %s; %s left", self.name, message, Progress.format_interval(left))

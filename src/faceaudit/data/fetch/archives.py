@@ -9,9 +9,9 @@ import zlib
 from pathlib import Path, PureWindowsPath
 
 import pyarrow.parquet as pq
-from tqdm import tqdm
 
 from faceaudit.errors import UserError
+from faceaudit.progress import Progress
 
 # The classes of the Parquet edition of FairFace, in the order of its integer codes.
 _FAIRFACE_CLASSES = {
@@ -26,12 +26,12 @@ def unpack(archive: Path, folder: Path) -> None:
     try:
         if archive.suffix == ".zip":
             with zipfile.ZipFile(archive) as zipped:
-                for name in tqdm(zipped.namelist(), desc=archive.name, unit="file", disable=None):
+                for name in Progress(zipped.namelist(), desc=archive.name, unit="file", disable=None):
                     _check_entry(archive, name)
                     zipped.extract(name, folder)
         else:
             with tarfile.open(archive) as tar:
-                for member in tqdm(tar, desc=archive.name, unit="file", disable=None):
+                for member in Progress(tar, desc=archive.name, unit="file", disable=None):
                     _check_entry(archive, member.name, plain=member.isfile() or member.isdir())
                     if content := tar.extractfile(member):
                         (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +62,7 @@ def write_fairface(parts: list[Path], folder: Path, split: str) -> None:
     with (folder / f"fairface_label_{split}.csv").open("w", newline="", encoding="utf-8") as file:
         labels = csv.DictWriter(file, ["file", *columns], extrasaction="ignore", lineterminator="\n")
         labels.writeheader()
-        for number, row in enumerate(tqdm(rows, total=total, desc=split, unit="file", disable=None), start=1):
+        for number, row in enumerate(Progress(rows, total=total, desc=split, unit="file", disable=None), start=1):
             row["file"] = f"{split}/{number}.jpg"
             (folder / row["file"]).write_bytes(row["image"]["bytes"])
             labels.writerow(row | {name: classes[row[name]] for name, classes in _FAIRFACE_CLASSES.items()})

@@ -9,13 +9,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 import requests
-from tqdm import tqdm
 
 from faceaudit.data.fetch.archives import unpack, write_fairface
 from faceaudit.data.fetch.hub import fetch_checkpoint
 from faceaudit.data.fetch.sources import SOURCES, Remote, Source, cache_path
 from faceaudit.errors import UserError
 from faceaudit.locks import turn
+from faceaudit.progress import Progress
 
 RETRIES = 3
 """How often a transfer is tried again without getting any further."""
@@ -139,7 +139,7 @@ def _transfer(url: str, part: Path, origin: str) -> None:
         if not have:
             _refuse_web_page(first, origin)  # before it replaces what has arrived
         total = have + int(response.headers.get("Content-Length", 0))
-        progress = tqdm(desc=part.stem, initial=have, total=total, unit="B", unit_scale=True, disable=None)
+        progress = Progress(desc=part.stem, initial=have, total=total, unit="B", unit_scale=True, disable=None)
         with part.open("ab" if have else "wb") as file, progress:
             for chunk in chain([first], chunks):
                 progress.update(file.write(chunk))

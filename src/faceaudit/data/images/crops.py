@@ -14,7 +14,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from faceaudit.data.dataset import encoded_images
 from faceaudit.data.images.align import NoFace, align
@@ -26,6 +25,7 @@ from faceaudit.data.images.quality import geometry
 from faceaudit.data.images.resizing import resample
 from faceaudit.data.images.workers import in_blocks
 from faceaudit.files import atomic
+from faceaudit.progress import Progress
 
 _Writer = Callable[[int, np.ndarray], None]
 
@@ -108,7 +108,7 @@ def write_crops(
         _opencv_on_one_thread(),
         _new_store(store, (len(faces), *sides(size), 3)) as write,
         closing(in_blocks(partial(cut_block, write), len(faces), threads)) as blocks,
-        tqdm(total=len(faces), desc="Cropping", unit="face", disable=None) as progress,
+        Progress(total=len(faces), desc="Cropping", unit="face", disable=None) as progress,
     ):
         for rows, found in blocks:
             outcomes += found

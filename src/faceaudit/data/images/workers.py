@@ -6,15 +6,15 @@ import signal
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 _ROWS_PER_BLOCK = 64
 _work: Callable[[range], Any]
 
 
-def in_blocks(work: Callable[[range], Result], count: int, workers: int) -> Generator[tuple[range, Result], None, None]:
+def in_blocks[Result](
+    work: Callable[[range], Result], count: int, workers: int
+) -> Generator[tuple[range, Result], None, None]:
     """Yield each block of `range(count)` with its `work`, in order. Only the results need to be picklable."""
     step = max(1, min(_ROWS_PER_BLOCK, count // (4 * workers)))
     blocks = [range(count)[start : start + step] for start in range(0, count, step)]

@@ -219,7 +219,7 @@ class Mitigation:
         count = min(len(self._portraits) // _PEOPLE_PER_CLUSTER, _MOST_CLUSTERS)
         centres = kmeans(portraits, portraits[:count], thresh=1e-3)[0]
         sizes = np.bincount((portraits @ centres.T).argmax(axis=1), minlength=len(centres))
-        centres = unit(centres[sizes >= min(_PEOPLE, sizes.max())])  # A centre must not be one person's face.
+        centres = unit(centres[sizes >= min(_PEOPLE, int(sizes.max()))])  # A centre must not be one person's face.
         cluster = (self._directions @ centres.T).argmax(axis=1).astype(np.int8)
         rule = self._normalised(cluster.take(self._faces[0]), cluster.take(self._faces[1]), len(centres), folds)
         return Rule(rule.thresholds, rule.first, rule.second, centres)

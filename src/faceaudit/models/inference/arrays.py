@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from faceaudit.models.spec import Preprocessing
 if TYPE_CHECKING:
     import torch
 
-Array: TypeAlias = Any
+type Array = Any
 """An array of NumPy or a tensor of torch."""
 Precision = Literal["float32", "float16", "bfloat16"]
 Runner = Callable[[Array], Array]
@@ -36,7 +36,7 @@ class Host:
         return self.type
 
 
-Device: TypeAlias = "Host | torch.device"
+type Device = Host | torch.device
 
 
 def library(of: Array | Device) -> Any:

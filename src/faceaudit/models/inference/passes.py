@@ -6,12 +6,12 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from faceaudit.errors import UserError
 from faceaudit.files import atomic
 from faceaudit.models.inference.allocator import keeping_freed_memory
 from faceaudit.models.inference.arrays import Array, Device, Host, Runner, as_batch, fetch, library, put
+from faceaudit.progress import Progress
 
 _BLOCKS_PER_PART = 16
 
@@ -41,7 +41,7 @@ def infer(
     block = max(1, (2048 * 112**2 // prod(crops.shape[1:3]) if device.type == "cuda" else 256) // views)
     starts = range(0, len(rows), block * _BLOCKS_PER_PART)
     parts = [folder / f"{block}-{start}.npy" for start in starts]
-    progress = tqdm(total=len(rows), desc=title, unit="face", disable=None, leave=False)
+    progress = Progress(total=len(rows), desc=title, unit="face", disable=None, leave=False)
     no_gradients = nullcontext() if isinstance(device, Host) else library(device).inference_mode()
     with no_gradients, keeping_freed_memory(device), progress:
         for start, part in zip(starts, parts, strict=True):

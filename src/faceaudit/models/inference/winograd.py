@@ -11,7 +11,7 @@ from typing import TypeGuard
 import torch
 from torch import Tensor, nn
 
-from faceaudit.models.base import Module, with_layers
+from faceaudit.models.base import with_layers
 
 # The points at which the polynomials are evaluated, in the order that keeps rounding errors smallest.
 _POINTS = (0.0, 1.0, -1.0, 0.5, -2.0, -0.5, 2.0)
@@ -98,6 +98,6 @@ def usually_faster(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
-def with_winograd(model: Module) -> Module:
+def with_winograd[Module: nn.Module](model: Module) -> Module:
     """Return a weight-sharing copy with Winograd convolutions. Their kernels take up to six times the memory."""
     return with_layers(model, {layer: WinogradConv2d(layer) for layer in model.modules() if suits_winograd(layer)})

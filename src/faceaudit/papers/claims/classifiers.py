@@ -292,7 +292,7 @@ def _women_shift_more(grid: Grid) -> tuple[Cases, str]:
             found[-1].extend(reseeded)
             known = [each for each in grid.stand_ins(row) if len(each.design.losses) > 1] if usable else []
             variances = [each.values["tilt"][1:, :, place].var(axis=1, ddof=1).mean() for each in known]
-            spread = sqrt(np.mean(variances or [nan])) / len(picks)
+            spread = sqrt(np.mean(variances) if variances else nan) / len(picks)
             own.append(Noise(spread / sqrt(len(row.seeds)), freedom_of(known)))
             # The shifts between seeds all start from the first seed, so they count as one run.
             beyond.append(Noise(spread * sqrt(1 / len(row.seeds) + 1), freedom_of(known)))
