@@ -21,8 +21,8 @@ logger = logging.getLogger(__name__)
 
 _GPU_BATCH = 512
 _PASSES_FOR_WINOGRAD = 64
-# The batches from which a timing of each form, which takes three, is a small part of the job.
-_BATCHES_TO_TIME = 250
+# The batches from which timing the forms is under a tenth of the job. On a CPU, Winograd's batches are far larger.
+_BATCHES_TO_TIME = {"cpu": 600, "cuda": 100}
 _CLEAR_GAIN = 1.05
 # The work from which fused kernels win back the time that compiling takes: about 550,000 passes of iresnet34.
 _FLOPS_TO_COMPILE = 5e15
@@ -43,7 +43,7 @@ def optimise(
     device = probe.device
     expected, flops = _count_flops(model, probe)
     batch_size = _GPU_BATCH if device.type == "cuda" else max(8, 2 * torch.get_num_threads())
-    timed = passes >= _BATCHES_TO_TIME * batch_size
+    timed = passes >= _BATCHES_TO_TIME[device.type] * batch_size
     forms = _forms(fold_batch_norm(model, probe), probe, expected, precision, batch_size, passes, timed)
     name = next(iter(forms))
     record = state and state / f"form-{device.type}-{precision}.txt"
@@ -67,19 +67,22 @@ def _forms(
     def form(network: FaceModel, layout: torch.memory_format, size: int = batch_size) -> tuple[Runner, int]:
         return _runner(_convert_weights(network, layout, getattr(torch, precision)), device, precision, layout), size
 
-    forms: dict[str, _Form] = {"plain": partial(form, model, torch.contiguous_format)}
+    def add(name: str, build: _Form, *, first: bool) -> None:
+        forms.insert(0 if first else len(forms), (name, build))
+
+    forms: list[tuple[str, _Form]] = [("plain", partial(form, model, torch.contiguous_format))]
     # A network that reshapes with `view` cannot take channels-last activations.
     has_convolutions = any(isinstance(module, nn.Conv2d) for module in model.modules())
     if has_convolutions and _reproduces(expected, _convert_weights(model, last), probe):
-        forms = {"channels last": partial(form, model, last), **forms}
+        # On a GPU that layout is meant for the tensor cores, which float32 does not use.
+        add("channels last", partial(form, model, last), first=(device.type, precision) != ("cuda", "float32"))
     usual = usually_faster(device) and passes >= _PASSES_FOR_WINOGRAD
     if precision == "float32" and (usual or timed) and any(map(suits_winograd, model.modules())):
         fast = with_winograd(model)
         fast, size = _chunk_early_layers(fast) if device.type == "cpu" else (fast, batch_size)
         if _reproduces(expected, fast, probe, tolerance=2e-5):
-            winograd: dict[str, _Form] = {"Winograd": partial(form, fast, last, size)}
-            forms = winograd | forms if usual else forms | winograd
-    return forms
+            add("Winograd", partial(form, fast, last, size), first=usual)
+    return dict(forms)
 
 
 def _fastest(forms: dict[str, _Form], probe: Tensor) -> str:
