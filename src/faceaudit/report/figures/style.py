@@ -3,8 +3,7 @@
 import json
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
@@ -12,7 +11,6 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from fontTools import subset
 from matplotlib import rc
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -219,22 +217,8 @@ def save(figure: Figure, title: str, caveat: str | None, png: Path, pdf: Path) -
     with atomic(png) as scratch:
         figure.savefig(scratch, dpi=figure.dpi, pil_kwargs={"compress_level": 3}, metadata={"Comment": comment})
     key = "; ".join(f"{label}: {name}" for label, name in named.key.items())
-    with atomic(pdf) as scratch, _without_layout_tables():
+    with atomic(pdf) as scratch:
         figure.savefig(scratch, metadata={"CreationDate": None, "Subject": key or None})
-
-
-@contextmanager
-def _without_layout_tables() -> Iterator[None]:
-    """Embed fonts without their rules for placing glyphs, which a PDF never uses and which are slow to cut down.
-
-    Matplotlib takes fontTools' default list of the tables to drop, and has no setting for it.
-    """
-    usual = subset.Options._drop_tables_default
-    subset.Options._drop_tables_default = [*usual, "GSUB", "GPOS", "GDEF", "MATH", "kern"]
-    try:
-        yield
-    finally:
-        subset.Options._drop_tables_default = usual
 
 
 def note(text: str) -> Figure:
