@@ -86,7 +86,8 @@ def summarise(
     }
     counts = Counter(row.get("verdict") for row in rates.values())
     verdict = judged[0]["verdict"] if judged else NO_VERDICT
-    covered, leads = list(map(_covered, audited)), _leads(found, several=len(audited) > 1)
+    covered, broken = list(map(_covered, audited)), _fault_lines(faults)
+    leads = _leads(found, several=len(audited) > 1, crowded=bool(broken))
     return {
         "format": FORMAT,
         "faceaudit": version("faceaudit"),
@@ -103,7 +104,7 @@ def summarise(
             {"heading": heading, "lines": lines}
             for heading, lines in {
                 "Audited": [_line(_scope(covered, date))],
-                "Broken": _capped(_fault_lines(faults), 2),
+                "Broken": _capped(broken, 2 if len(broken) <= 3 else 1),
                 **{heading: leads.pop(heading) for heading, _ in _ROWS.values()},
                 "Next": _next_steps([sentence for _, _, sentence in found], faults),
                 **leads,
@@ -226,7 +227,7 @@ def _capped(leads: Sequence[Lead], most: int) -> list[Entry]:
     return [*(lead.line for lead in leads[:most]), _line(rest)]
 
 
-def _leads(found: Sequence[tuple[Audited, str, Sentence]], *, several: bool) -> dict[str, list[Entry]]:
+def _leads(found: Sequence[tuple[Audited, str, Sentence]], *, several: bool, crowded: bool) -> dict[str, list[Entry]]:
     """Return the first screen's rows by heading: the tasks' own audits by topic, then a line for each other audit."""
     rows: dict[str, list[Lead]] = {topic: [] for topic in _ROWS}
     others: dict[str, list[Entry]] = {}
@@ -248,8 +249,9 @@ def _leads(found: Sequence[tuple[Audited, str, Sentence]], *, several: bool) -> 
             )
             rows[topic].append(Lead(line, about or part.dataset, order))
             turns.update(keys)
+    less = dict.fromkeys(_ROWS, int(several)) | {"overall": 2 * (several and crowded)}
     return {
-        heading: _capped(sorted(rows[topic], key=lambda lead: lead.order), most - (several and topic != "overall"))
+        heading: _capped(sorted(rows[topic], key=lambda lead: lead.order), most - less[topic])
         for topic, (heading, most) in _ROWS.items()
     } | others
 
