@@ -11,6 +11,7 @@ mapped, which the system can take back. Pages that processes share count once fo
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
@@ -26,6 +28,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import timed
 from faceaudit.data.formats.limits import MAX_GROUPS
@@ -109,7 +112,9 @@ def search(folder: Path, size: int) -> str:
     """Half of the probes are of enrolled people. faiss finds the best two, the fewest that hold somebody else."""
     enrolled, people = np.arange(size), np.arange(size) + size // 2
     photos, probes = np.split(embeddings_of(np.concatenate([enrolled, people])), 2)
-    (own, other, who), seconds = timed(lambda: Gallery(photos, enrolled).search(probes, people))
+    with threadpool_limits(1):  # as in a job
+        gallery = partial(Gallery, photos, enrolled, len(os.sched_getaffinity(0)))
+        (own, other, who), seconds = timed(lambda: gallery().search(probes, people))
     cells = f"{size:,} probes against a gallery of {size:,} | {seconds:.0f} s | |"
     if not find_spec("faiss"):
         return f"{cells} faiss is not installed"

@@ -24,8 +24,8 @@ def plain_search(faces, embeddings):
     return probes, scores.groupby("identity").max().T
 
 
-@pytest.fixture
-def case(monkeypatch):
+@pytest.fixture(params=[1, 3], ids="{} threads".format)
+def case(monkeypatch, request):
     """Some people have two photos enrolled, some faces failed, and no block holds them all."""
     monkeypatch.setattr(blocks, "_PROBES", 37)
     monkeypatch.setattr(blocks, "_PHOTOS", 11)
@@ -34,7 +34,7 @@ def case(monkeypatch):
         faces["enrolled"].shift(fill_value=False) & (faces["identity"].diff() == 0) & (faces["identity"] % 3 == 0)
     )
     embeddings[5::50] = np.nan
-    return faces, embeddings, Search(faces, embeddings, ["group"], Statistics(threshold=0.42))
+    return faces, embeddings, Search(faces, embeddings, ["group"], Statistics(threshold=0.42), threads=request.param)
 
 
 def test_it_equals_a_plain_search(case):

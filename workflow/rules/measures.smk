@@ -17,6 +17,7 @@ for audit in AUDITS.values():
             files=named_files(measures.Measure),
         log:
             OUT / "logs" / f"measure_{audit.name}" / "{task}/{dataset}.log",
+        threads: plan.study.threads if audit.threaded else 1
         resources:
             mem_mb=memory(8000),
             runtime=growing(30),

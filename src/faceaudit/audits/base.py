@@ -68,6 +68,7 @@ class Audit(Settings):
         needs: What it reads: `outputs` (scores, predictions or estimates), or what a rule writes for each model as
             `work/NEED/MODEL/DATASET.parquet`, such as `embeddings`.
         gated: Whether `faceaudit gate` checks its main table.
+        threaded: Whether its job gets the study's `threads`, and not one.
         tables: The kind of each table that it writes, the main one first. A kind may add columns to a declared one,
             as in `metrics method:text`.
         statistics: The keys of `Statistics` that it uses, or None for all.
@@ -78,6 +79,7 @@ class Audit(Settings):
     version: ClassVar[int] = 1
     needs: ClassVar[tuple[str, ...]] = ("outputs",)
     gated: ClassVar[bool] = False
+    threaded: ClassVar[bool] = False
     tables: ClassVar[Mapping[str, str]]
     statistics: ClassVar[set[str] | None] = None
 

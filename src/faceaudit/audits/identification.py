@@ -25,7 +25,7 @@ class IdentificationAudit(Audit):
     """
 
     name = "identification"
-    gated = True
+    gated = threaded = True
     needs = ("outputs", "embeddings")
     tables: ClassVar = {
         "identification": "metrics",
@@ -57,7 +57,7 @@ class IdentificationAudit(Audit):
         for run in results.runs:
             threshold, faces = self.threshold if run.threshold is None else run.threshold, frames[run.key]
             statistics = results.statistics.model_copy(update={"threshold": threshold})
-            search = Search(faces, results.embeddings(run, faces.index), results.by, statistics, fpir)
+            search = Search(faces, results.embeddings(run, faces.index), results.by, statistics, fpir, results.threads)
             (findings[run.key], faults[run.key]), fpir = search.measure(results.fault(run)), search.fpir
             sizes += [metrics_table({run.key: found}).assign(gallery=size) for size, found in search.growth().items()]
             hits += [(run.key, *row) for row in search.false_hits()]

@@ -32,6 +32,7 @@ class Results:
         edges: Where to cut columns of numbers into bands.
         numeric: The columns that the audit reads as numbers.
         notes: What has been left out of the frames, and why.
+        threads: How many the audit may use.
     """
 
     by: Sequence[str]
@@ -44,6 +45,7 @@ class Results:
     edges: Edges | None = None
     numeric: Sequence[str] = ()
     notes: Notes = field(default_factory=Notes)
+    threads: int = 1
 
     @property
     def runs(self) -> list[Run]:

@@ -23,7 +23,7 @@ from faceaudit.stopping import STOPPED
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the workflow; an editable install finds it in its checkout.
 PIPELINE = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKAGE.parents[1]
-# Collecting garbage takes a quarter of Snakemake's start.
+# Collecting garbage takes a tenth of Snakemake's start.
 _SNAKEMAKE = "import gc; gc.set_threshold(100_000); from snakemake.cli import main; main()"
 
 

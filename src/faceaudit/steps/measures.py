@@ -97,6 +97,7 @@ class Measure(Step):
         from faceaudit.storage import declared_columns
 
         audit, results = AUDITS[self.audit](**self.options), self.results(job.inputs)
+        results.threads = job.threads
         tables = audit.measure(results)
         names = {run.key: run.model for run in results.runs_and_twins}
         seeds = {run.key: run.seed for run in results.runs_and_twins}

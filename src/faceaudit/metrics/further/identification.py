@@ -39,6 +39,7 @@ class Search:
         by: Sequence[str],
         statistics: Statistics,
         fpir: float | None = None,
+        threads: int = 1,
     ) -> None:
         self._cases, self._statistics, self._embeddings = Cases(faces, by, statistics, "faces"), statistics, embeddings
         self._person, enrolled = self._cases.people.first, flags(faces, "enrolled")
@@ -47,7 +48,7 @@ class Search:
         self._strangers = ~enrolled & ~self._mated & ~self._failed
         if not (usable := enrolled & ~self._failed).any():
             raise UserError("nobody is enrolled; give people with several photos, or a gallery with --gallery")
-        self._gallery = Gallery(embeddings[usable], self._person[usable])
+        self._gallery = Gallery(embeddings[usable], self._person[usable], threads)
 
         probes = np.flatnonzero(~enrolled & ~self._failed)
         own, other = np.full((2, len(faces)), np.nan, np.float32)

@@ -1,6 +1,7 @@
 """Search a gallery exactly, in blocks, so that memory does not grow with probes times gallery."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -10,12 +11,16 @@ _PROBES, _PHOTOS = 2048, 2048  # One block's scores stay in the processor's cach
 
 
 class Gallery:
-    """Enrolled photos, and the code of each one's person. A person scores as their best photo does."""
+    """Enrolled photos, and the code of each one's person. A person scores as their best photo does.
 
-    def __init__(self, embeddings: np.ndarray, people: np.ndarray) -> None:
+    Args:
+        threads: How many blocks of probes to search at once, for a process in which NumPy has one thread.
+    """
+
+    def __init__(self, embeddings: np.ndarray, people: np.ndarray, threads: int = 1) -> None:
         order = np.argsort(people, stable=True)
         self._photos, self._people = unit(embeddings[order]), people[order]
-        self.size = len(np.unique(people))
+        self.size, self._threads = len(np.unique(people)), threads
 
     def search(self, probes: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each probe's score against its own person and its best against anyone else, and who that is.
@@ -25,7 +30,8 @@ class Gallery:
         own, other = np.full((2, len(probes)), -np.inf, np.float32)
         who = np.full(len(probes), -1)
         first, last = (np.searchsorted(self._people, people, side) for side in ("left", "right"))
-        for rows, start, scores in self._blocks(probes):
+
+        def read(rows: slice, start: int, scores: np.ndarray) -> None:
             begin, end = (bound[rows].clip(start, start + scores.shape[1]) - start for bound in (first, last))
             probe = np.repeat(np.arange(len(scores)), end - begin)
             photo = begin[probe] + np.arange(len(probe)) - np.searchsorted(probe, probe)
@@ -35,24 +41,33 @@ class Gallery:
             top = scores[np.arange(len(scores)), best]
             who[rows] = np.where(top > other[rows], self._people[start + best], who[rows])
             other[rows] = np.maximum(top, other[rows])
+
+        self._for_each_block(probes, read)
         return own, other, who
 
     def count_hits(self, probes: np.ndarray, threshold: float) -> np.ndarray:
         """Return how many people reach the threshold for each probe."""
         counts, latest = np.zeros(len(probes), np.int64), np.full(len(probes), -1)
-        for rows, start, scores in self._blocks(probes):
+
+        def read(rows: slice, start: int, scores: np.ndarray) -> None:
             probe, photo = np.nonzero(scores >= threshold)
             person = self._people[start + photo]
             before = np.where(np.diff(probe, prepend=-1) > 0, latest[rows][probe], np.roll(person, 1))
             counts[rows] += np.bincount(probe[person != before], minlength=len(scores))
             np.maximum.at(latest[rows], probe, person)
+
+        self._for_each_block(probes, read)
         return counts
 
-    def _blocks(self, probes: np.ndarray) -> Iterator[tuple[slice, int, np.ndarray]]:
-        room = np.empty(_PROBES * _PHOTOS, np.float32)
-        for row in range(0, len(probes), _PROBES):
-            block = unit(probes[row : row + _PROBES])
+    def _for_each_block(self, probes: np.ndarray, read: Callable[[slice, int, np.ndarray], None]) -> None:
+        """Give `read` some rows of the probes, a first photo, and their scores. A probe's blocks come in order."""
+
+        def sweep(row: int) -> None:
+            block, room = unit(probes[row : row + _PROBES]), np.empty(_PROBES * _PHOTOS, np.float32)
             for start in range(0, len(self._photos), _PHOTOS):
                 photos = self._photos[start : start + _PHOTOS]
                 scores = room[: len(block) * len(photos)].reshape(len(block), -1)
-                yield slice(row, row + _PROBES), start, np.matmul(block, photos.T, out=scores)
+                read(slice(row, row + _PROBES), start, np.matmul(block, photos.T, out=scores))
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            list(pool.map(sweep, range(0, len(probes), _PROBES)))
