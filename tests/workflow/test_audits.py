@@ -87,6 +87,7 @@ def planned_with(folder, file, content, earlier=0):
         os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
+@pytest.mark.slow
 def test_a_changed_model_or_image_reruns_what_depends_on_it(london):
     downstream = {"stamp", "embed", "score", "explain_verifier", "measure_verification", "measure_frequency"}
     downstream |= {"measure_tables", "frequency_tables", "data_tables", "provenance", "figure", "report"}
@@ -109,10 +110,12 @@ def test_results_outlive_their_faces(london, tmp_path):
         assert (out / name).read_bytes() == (london / "out" / name).read_bytes()
 
 
-def test_check_model_finds_sfaces_scaling(london, real_data):
+def test_check_model_finds_a_real_verifiers_scaling(london, real_data):
     detector = ("--detector", real_data / "models/yunet_n_dynamic.onnx")
-    output = run(london, "faceaudit", "check-model", "faces.csv", "--model", "sface.onnx", *detector)
-    assert "Best: --color rgb --mean 0 --std 1" in output
+    output = run(
+        london, "faceaudit", "check-model", "faces.csv", "--model", real_data / "models/mobilefacenet.onnx", *detector
+    )
+    assert "Best: --color rgb --mean 123.675,116.28,103.53 --std 58.395,57.12,57.375" in output
 
 
 def test_a_real_classifier_on_fairface(real_data, tmp_path):

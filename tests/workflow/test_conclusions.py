@@ -159,7 +159,7 @@ def test_the_study_goes_on_with_the_right_set_ups_at_no_cost_to_them(verifiers):
 def test_a_command_on_uncropped_photos_fails_with_the_cure_unless_it_is_meant(real_data, tmp_path):
     london(real_data, 4).to_csv(tmp_path / "faces.csv", index=False)
     models = real_data / "models"
-    command = ("faceaudit", "verify", "faces.csv", "--model", "sface:" + str(models / "sface.onnx"), "--aligned")
+    command = ("faceaudit", "verify", "faces.csv", "--model", f"mobilefacenet:{models}/mobilefacenet.onnx", "--aligned")
     command += ("--detector", models / "yunet_n_dynamic.onnx", "--by", "gender", "--out", "out")
     assert "Use --no-aligned --crop arcface instead" in run(tmp_path, *command, ok=False)
     assert table(tmp_path / "out", "metrics")["verdict"].isna().all()
@@ -170,7 +170,11 @@ def test_a_command_on_uncropped_photos_fails_with_the_cure_unless_it_is_meant(re
 @pytest.mark.parametrize(
     ("classes", "cures"),
     [
-        (["female", "male"], {"reframed": "Use --aligned instead", "london": "Use --crop fairface instead"}),
+        pytest.param(
+            ["female", "male"],
+            {"reframed": "Use --aligned instead", "london": "Use --crop fairface instead"},
+            marks=pytest.mark.slow,
+        ),
         (["male", "female"], {"crops": "Use --classes female,male instead"}),
     ],
 )
@@ -193,6 +197,7 @@ def test_each_broken_classifier_gets_its_own_cure(real_data, tmp_path, classes, 
     assert {row.dataset: row.cure[: len(cures.get(row.dataset, ""))] for row in found.itertuples()} == cures
 
 
+@pytest.mark.slow
 def test_check_model_finds_the_framing_and_the_order_of_classes(real_data, tmp_path):
     models = real_data / "models"
     options = ("--model", models / "gender-v1.onnx", "--detector", models / "yunet_n_dynamic.onnx")

@@ -145,6 +145,7 @@ def test_a_deleted_figure_comes_back_from_one_job_without_torch(clone, results):
     assert (clone / figure).read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_tables_alone_give_the_same_figures_and_report(clone, results, tmp_path):
     shutil.copytree(results / "tables", tmp_path / "tables")
     shutil.copyfile(clone / DEMO[1], tmp_path / "study.yaml")

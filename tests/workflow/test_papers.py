@@ -121,6 +121,7 @@ def test_one_figure_asks_only_for_its_own_inputs(tmp_path):
     assert "train_verifier" not in planned and planned["explain_verifier"] == 1
 
 
+@pytest.mark.slow
 def test_one_setting_runs_whatever_is_available(tmp_path):
     miniatures.write_rfw_bin(checkout(tmp_path) / "data/rfw")
     (tmp_path / "weights").mkdir()

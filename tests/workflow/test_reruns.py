@@ -90,6 +90,7 @@ def test_an_edit_of_the_code_reruns_what_it_changes(finished, tmp_path, edit):
     assert set(jobs(run(finished, *RUN, "-n", env=edited_code(tmp_path, *edits)))) == expected
 
 
+@pytest.mark.slow
 def test_corrected_crops_redo_the_audits_and_keep_the_models_unless_those_changed_too(folder, tmp_path):
     env = edited_code(tmp_path, ("steps/crops.py", "    crop: Crop\n", "    version = 2\n    crop: Crop\n"))
     before = weights(folder / "results")
@@ -172,6 +173,7 @@ def test_a_typo_in_the_study_costs_no_result(folder):
     assert contents() == before
 
 
+@pytest.mark.slow
 def test_touch_mends_the_times_of_files_and_nothing_else(folder):
     results = folder / "results"
     for file in results.glob("work/crops/drawn/*"):
@@ -189,6 +191,7 @@ def test_touch_mends_the_times_of_files_and_nothing_else(folder):
     assert "train_verifier" in jobs(run(folder, *RUN, "-n"))
 
 
+@pytest.mark.slow
 def test_crops_and_embeddings_leave_with_their_task_but_its_model_stays(folder):
     results = folder / "results"
     before = weights(results)
@@ -255,6 +258,7 @@ def test_a_new_audit_is_one_module_and_one_field(folder, tmp_path):
     assert "Strict" in [row["heading"] for row in brief]
 
 
+@pytest.mark.slow
 def test_one_name_in_two_tasks_gets_each_tasks_own_accuracy(folder):
     study = both_tasks()
     del study["verification"]["training"], study["classification"]["training"]

@@ -23,7 +23,6 @@ def flock(*_):
 
 fcntl.flock = flock
 """
-slow = pytest.mark.skipif(not os.environ.get("FACEAUDIT_TEST_SLOW"), reason="takes minutes; set FACEAUDIT_TEST_SLOW=1")
 
 
 @pytest.fixture(scope="module")
@@ -181,7 +180,7 @@ def test_the_check_names_the_request_that_slurm_refuses_and_tries_the_networks_o
     assert not study.results.exists()
 
 
-@slow
+@pytest.mark.slow
 def test_a_time_out_a_kill_and_a_long_outage_end_in_the_same_tables(tmp_path, cluster, undisturbed):
     study = Study(tmp_path, cluster)
     with study.running():
@@ -212,7 +211,7 @@ def test_a_time_out_a_kill_and_a_long_outage_end_in_the_same_tables(tmp_path, cl
     assert_same_tables(study, undisturbed)
 
 
-@slow
+@pytest.mark.slow
 def test_two_gpus_as_gres_train_in_two_processes(tmp_path, cluster):
     study = Study(tmp_path, cluster, gpu=0, gres="gpu:standin:2")
     with study.running():

@@ -83,6 +83,7 @@ def test_a_finished_study_keeps_its_models_and_redoes_its_audits(finished, tmp_p
     assert set(jobs(run(folder, *RUN, "-n", "--config", "seed=1"))) >= TRAININGS
 
 
+@pytest.mark.slow
 def test_photos_that_are_audited_and_trained_on_are_cut_again_without_training(tmp_path, real_data):
     study(tmp_path)
     values = yaml.safe_load((tmp_path / "study.yaml").read_text())
@@ -110,6 +111,7 @@ def test_what_changed_along_with_the_upgrade_is_still_trained_again(finished, tm
     assert set(jobs(run(folder, *RUN, "-n"))) >= TRAININGS
 
 
+@pytest.mark.slow
 def test_audits_are_redone_from_the_crops_where_the_photos_are_gone(finished, tmp_path):
     folder = finished("0.2.0", tmp_path)
     shutil.rmtree(folder / "mine")
@@ -128,6 +130,7 @@ def test_records_that_cannot_be_upgraded_stop_the_run(finished, tmp_path):
     assert weights(folder / "results") == before and (folder / "results/report.html").exists()
 
 
+@pytest.mark.slow
 def test_a_training_that_was_killed_goes_on_where_it_was(tmp_path):
     values = both_tasks()
     del values["classification"]
