@@ -124,6 +124,8 @@ def three_ways(name: str) -> tuple[float | None, ...]:
         outside = wait("faceaudit", *arguments), snakemake(audit, "figures")
         with redirect_stderr(StringIO()):
             return *outside, timed(lambda: redraw(audit / "study.yaml"))[1]
+    for folder in filter(Path.exists, map(Path, (name, f"{name}-again"))):
+        shutil.rmtree(folder)
     command, again = wait("faceaudit", *arguments, "--out", name), Path(f"{name}-again")
     again.mkdir()
     shutil.copy(f"{name}/study.yaml", again)
@@ -140,6 +142,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(ROWS)}; by default all")
     parser.add_argument("--times", type=int, action="append", help="a multiple of the small size; by default 1 and 10")
+    parser.add_argument("--runs", type=int, default=1, help="how often to run each row; the fastest counts")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if unknown := set(options.names) - set(ROWS):
@@ -151,7 +154,8 @@ def main() -> None:
             write_inputs(times, options.seed)
             found: dict[str | None, tuple[float | None, ...]] = {None: (None,) * 3}
             for name in filter(chosen.__contains__, ROWS):
-                found[name] = three_ways(name)
+                runs = [three_ways(name) for _ in range(options.runs)]
+                found[name] = tuple(None if None in way else min(way) for way in zip(*runs, strict=True))
                 base = found[ROWS[name].base]
                 if name in _AFTERWARDS:  # These add their whole time to the command's.
                     shares = [base[0] and (found[name][0] or 0) / base[0], None, None]

@@ -1,5 +1,7 @@
 """Define the command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,9 @@ class _Commands(click.Group):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         stop_on_signals()
+        # A short command would spend a fifth of its time looking for garbage among the libraries' objects.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         return super().__call__(*args, **kwargs)
 
 
