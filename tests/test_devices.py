@@ -10,7 +10,7 @@ from faceaudit.explain import frequency, gradients
 from faceaudit.models.onnx import network as onnx_network
 from faceaudit.steps.networks import NetworkStep
 from faceaudit.steps.registry import STEPS
-from faceaudit.training import learner, losses
+from faceaudit.training import losses
 from tests.fake_cuda import fake_gpu
 from tests.golden import cases, corruptions, further, networks
 
@@ -42,7 +42,6 @@ def on_gpu(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)  # which also undoes what a step adds
     monkeypatch.setattr(cases, "Job", partial(cases.Job, device="cuda", threads=torch.get_num_threads()))
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
-    monkeypatch.setattr(learner, "Replayed", lambda step: step)  # Only a real GPU records.
     # These two judge by values.
     monkeypatch.setattr(onnx_network, "agree", lambda rows, expected, _: rows.shape == expected.shape)
     monkeypatch.setattr(gradients, "_STEPS", (2,))

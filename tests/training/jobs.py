@@ -33,9 +33,9 @@ def small_spec(**options):
     return resolve("tests.training.jobs:small_network", options=options, color="rgb", mean=127.5, std=64, size=SIZE)
 
 
-def iresnet_spec(dropout=0.1):
+def iresnet_spec():
     """Return a spec with batch norm and dropout, so narrow that it must not train channels-last on a CPU."""
-    options = {"width": 4, "blocks": (1, 1, 1, 1), "embedding": 16, "dropout": dropout}
+    options = {"width": 4, "blocks": (1, 1, 1, 1), "embedding": 16, "dropout": 0.1}
     return resolve("iresnet18", options=options, size=SIZE)
 
 

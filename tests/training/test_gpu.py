@@ -3,7 +3,6 @@ import torch
 
 from faceaudit.training import batches, learner
 from faceaudit.training.learner import Learner
-from faceaudit.training.replay import Replayed
 from tests.training import jobs
 
 pytestmark = pytest.mark.gpu
@@ -11,7 +10,7 @@ pytestmark = pytest.mark.gpu
 
 @pytest.fixture
 def replays(monkeypatch):
-    """Record every replay of a CUDA graph."""
+    """Record every replay of a CUDA graph. If there is none, torch has silently run without graphs."""
     if torch.cuda.get_device_capability() < (8, 0):
         pytest.skip("training is compiled from compute capability 8.0 on")
     torch.compiler.reset()
@@ -20,30 +19,27 @@ def replays(monkeypatch):
     return graphs
 
 
-@pytest.mark.parametrize("compiles", [None, True], ids=["replayed", "compiled and replayed"])
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
-def test_replayed_steps_equal_eager_ones_through_a_drop_of_the_rate(tmp_path, replays, optimizer, compiles):
-    spec = jobs.iresnet_spec(dropout=0 if compiles else 0.1)  # Compiled dropout draws other masks.
-    options = {"spec": spec, "device": "cuda", "precision": "float32", "learning_rate": 1e-4}
+def test_compiled_and_replayed_steps_equal_eager_ones(tmp_path, replays, optimizer):
+    options = {"spec": jobs.small_spec(), "device": "cuda", "precision": "float32", "learning_rate": 1e-3}
     (eager, eager_curves), (fast, fast_curves) = (
-        jobs.verifier(tmp_path / str(how), compile=how, optimizer=optimizer, **options) for how in (False, compiles)
+        jobs.verifier(tmp_path / str(compiles), compile=compiles, optimizer=optimizer, **options)
+        for compiles in (False, True)
     )
-    assert len(set(replays)) == 2
+    assert replays
     assert fast_curves.loss.tolist() == pytest.approx(eager_curves.loss.tolist(), rel=0.02)
-    torch.testing.assert_close(fast.state_dict(), eager.state_dict(), atol=1e-3, rtol=1e-2)
+    torch.testing.assert_close(fast.state_dict(), eager.state_dict(), atol=2e-3, rtol=0)
 
 
-@pytest.mark.parametrize("compiles", [False, True])
-def test_replayed_dropout_follows_the_seed_of_each_step(replays, compiles):
+def test_replayed_dropout_follows_the_seed_of_each_step(replays):
     """A resumed training warms up and records at other steps than an unbroken one, and must draw the same masks."""
-    dropout = learner._compile(torch.nn.Dropout()) if compiles else torch.nn.Dropout()
-    ones, mask, masks = torch.ones(1000, device="cuda"), torch.empty(1000, device="cuda"), []
-    step = Replayed(lambda batch, rate: mask.copy_(dropout(batch.inputs)))
+    run, masks = learner._compile(torch.nn.Dropout()), []
     for seed in (0, 1, 2, 0, 1, 2):
+        ones = torch.ones(1000, device="cuda", requires_grad=True)
         torch.cuda.manual_seed(seed)
-        step(batches.Batch(*[ones] * 5), 0.1)
-        masks.append(mask.tolist())
-    assert len(replays) == 3
+        run(ones).sum().backward()
+        masks.append(ones.grad.tolist())
+    assert replays
     assert masks[:3] == masks[3:]
     assert masks[0] != masks[1] != masks[2]
 
@@ -55,12 +51,6 @@ def test_classifiers_learn_in_mixed_precision(tmp_path, monkeypatch, resident_sh
     for result in jobs.classifiers(tmp_path, device="cuda", frozen=frozen, compile=True, epochs=10):
         assert result.validation_accuracy > 0.9
         assert all(weight.is_cpu for weight in result.model.parameters())
-
-
-def test_float16_steps_are_replayed_with_their_gradient_scaler(tmp_path, replays):
-    results = jobs.classifiers(tmp_path, spec=jobs.iresnet_spec(), device="cuda", precision="float16", epochs=10)
-    assert min(result.validation_accuracy for result in results) > 0.9
-    assert replays
 
 
 @pytest.mark.parametrize("precision", ["auto", "float16"])

@@ -68,6 +68,19 @@ def test_a_state_is_resumed_in_another_memory_layout(monkeypatch, optimizer):
     torch.testing.assert_close(resumed.modules.state_dict(), unbroken.modules.state_dict())
 
 
+@pytest.mark.parametrize(("processes", "mode"), [("1", "reduce-overhead"), ("2", "default")])
+def test_only_a_single_process_asks_for_cuda_graphs_and_each_step_is_marked(monkeypatch, processes, mode):
+    events = []
+    monkeypatch.setenv("WORLD_SIZE", processes)
+    monkeypatch.setattr(torch, "compile", lambda network, **options: events.append(options["mode"]) or network)
+    monkeypatch.setattr(torch.compiler, "cudagraph_mark_step_begin", lambda: events.append("mark"))
+    with torch._dynamo.config.patch(suppress_errors=False):  # Restores what compiling sets.
+        run = learner._compile(events.append)
+    run("first")
+    run("second")
+    assert events == [mode, "mark", "first", "mark", "second"]
+
+
 def test_training_in_float32_never_rounds_to_tf32(tmp_path):
     crops, rows, seen = np.zeros((8, 4, 4, 3), np.uint8), np.arange(8), set()
     network, loss = FaceModel(nn.Conv2d(3, 4, 3), PREPROCESSING), MarginLoss(random_centres(2, 16, 0), Margin())

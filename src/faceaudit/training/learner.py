@@ -16,7 +16,6 @@ from faceaudit.models.spec import ModelSpec
 from faceaudit.training import distributed
 from faceaudit.training.batches import Batch, Examples, network_input
 from faceaudit.training.losses import Criterion
-from faceaudit.training.replay import Replayed
 from faceaudit.training.settings import Schedule
 
 # torch.compile costs about a minute, and saves roughly a third of a step.
@@ -45,8 +44,8 @@ class Learner:
 
     Args:
         network: From pixels, or a frozen encoder's features, to embeddings.
-        static: Whether `network` is known to run the same kernels in every step, so that it may be compiled and
-            replayed, or its convolutions exchanged for Winograd's.
+        static: Whether `network` is known to run the same kernels in every step, so that it may be compiled, or its
+            convolutions exchanged for Winograd's.
     """
 
     def __init__(
@@ -58,11 +57,7 @@ class Learner:
         self.layout = _layout(network, self.device)
         self.modules.to(self.device, memory_format=self.layout).train()  # type: ignore[call-overload]
         self.clipped = [*network.parameters(), *criterion.model_parameters()]
-        # Several processes exchange gradients during the backward pass, which is not recorded.
-        alone = self.device.type == "cuda" and distributed.world_size() == 1
-        replays = alone and static and schedule.compile is not False
-        self.optimizer = _optimizer(self.modules, schedule, capturable=replays)
-        self.update: Callable[[Batch, float], None] = Replayed(self._update) if replays else self._update
+        self.optimizer = _optimizer(self.modules, schedule)
         self.precision: Precision = "float32" if examples.are_features else training_precision(schedule, self.device)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == "float16")
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=self.device)
@@ -75,19 +70,15 @@ class Learner:
 
     def step(self, batch: Batch, rate: float, seed: int) -> None:
         """Take one optimiser step on `batch`, and add its loss to `loss_sum`. `seed` decides the dropout."""
-        self.seed = seed
-        self._seed_dropout(seed + distributed.rank())
-        self.update(batch, rate)
-
-    def _update(self, batch: Batch, rate: float) -> None:
         self.optimizer.param_groups[0]["lr"] = rate
         self.optimizer.zero_grad()
+        self._seed_dropout(seed + distributed.rank())
         inputs = network_input(batch.inputs, self.layout, batch.flips if self.schedule.flip else None)
         with autocast(self.device, self.precision):
             embeddings = self.embed(inputs)
         if distributed.world_size() > 1:
             # Every process computes the loss of the total batch, so dropout within the loss must be the same in all.
-            self._seed_dropout(self.seed + distributed.world_size())
+            self._seed_dropout(seed + distributed.world_size())
         loss = self.criterion(distributed.gather_batch(embeddings.float(), len(batch.labels)), batch)
         self.scaler.scale(loss).backward()
         if self.schedule.clip_norm:
@@ -137,7 +128,6 @@ class Learner:
 
     def close(self) -> None:
         """Leave the modules as a loaded model is: on the CPU, in eval mode, without gradients."""
-        self.update = self._update  # A recording holds the memory of a step.
         self.modules.zero_grad()
         self.modules.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
@@ -157,11 +147,22 @@ class Learner:
 
 
 def _compile(network: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """Return `network` compiled. Without a compiler, torch warns and runs it as it is."""
+    """Return `network` compiled, to be called once a step. Without a compiler, torch warns and runs it as it is.
+
+    A single process also replays it as CUDA graphs, which read the dropout seed anew in each step. Several do not,
+    since they exchange gradients during the backward pass.
+    """
     import torch._dynamo
 
     torch._dynamo.config.suppress_errors = True
-    return torch.compile(network, dynamic=False)
+    mode = "reduce-overhead" if distributed.world_size() == 1 else "default"
+    compiled = torch.compile(network, dynamic=False, mode=mode)
+
+    def run(inputs: Tensor) -> Tensor:
+        torch.compiler.cudagraph_mark_step_begin()  # The last step's outputs and gradients may now be overwritten.
+        return compiled(inputs)
+
+    return run
 
 
 def _layout(network: nn.Module, device: torch.device) -> torch.memory_format:
@@ -177,11 +178,11 @@ def _layout(network: nn.Module, device: torch.device) -> torch.memory_format:
     return torch.contiguous_format if unsafe else torch.channels_last
 
 
-def _optimizer(modules: nn.Module, schedule: Schedule, *, capturable: bool) -> torch.optim.Optimizer:
+def _optimizer(modules: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     parameters = [parameter for parameter in modules.parameters() if parameter.requires_grad]
     rate, decay = schedule.learning_rate, schedule.weight_decay
     if schedule.optimizer == "adamw":
-        return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True, capturable=capturable)
+        return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
     optimizer = torch.optim.SGD(parameters, rate, schedule.momentum, weight_decay=decay, fused=True)
     if schedule.momentum:
         # Fused SGD leaves its buffers uninitialised if the gradient scaler skips the first step.
