@@ -29,11 +29,12 @@ def run(device: torch.device) -> Iterator[Comparison]:
         command += ["--model", model, "--color", "rgb", "--mean", "0", "--std", "1", "--detector", detector]
         command += ["--by", "gender", "--fmr", str(plain_audit.FMR), "--device", str(device), "--out", folder]
         _, seconds = timed(lambda: subprocess.run(command, check=True, capture_output=True))
-        table = pd.read_csv(Path(folder, "tables/metrics.csv")).query("by == 'gender'").set_index(["metric", "group"])
+        rows = pd.read_csv(Path(folder, "tables/metrics.csv"))
+    table = rows[(rows["by"] == "all") == (rows["group"] == "all")].set_index(["metric", "group"]).sort_index()
     script = [sys.executable, plain_audit.__file__, lfw, detector, model]
     printed, their_seconds = timed(lambda: subprocess.check_output(script))
     theirs = json.loads(printed)
-    ours = {name: table.loc[tuple(name.split())] for name in theirs}
+    ours = {name: table.loc[[tuple(name.split())]].iloc[0] for name in theirs}
     yield Comparison(
         work=f"A whole audit of {photos:,} photos of LFW with SFace, {seconds:.0f} s",
         baseline=f"a plain OpenCV script, {their_seconds:.0f} s",
