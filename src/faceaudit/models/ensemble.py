@@ -6,7 +6,7 @@ import copy
 from collections.abc import Sequence
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from faceaudit.models.inference.arrays import Array, Device, Precision, Runner, 
 from faceaudit.models.inference.runtime import prepare
 from faceaudit.models.selection import listed, output_shapes
 from faceaudit.models.spec import ModelSpec
-
-if TYPE_CHECKING:
-    pass
 
 _SAMPLE = 64
 _ROUNDING = 1e-3
