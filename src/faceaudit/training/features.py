@@ -35,7 +35,8 @@ def encode(
         todo = np.concatenate([shards[path] for path in missing])
         logger.info("encoding %d images with the frozen encoder", len(todo))
         precision = (half_precision(device) or "float32") if schedule.precision == "auto" else schedule.precision
-        run = prepare(encoder, device, precision, passes=len(todo), state=folder)
+        # The passes of the whole job, not of what is left, so that a resumed job rounds alike.
+        run = prepare(encoder, device, precision, passes=len(rows) // distributed.world_size(), state=folder)
         parts = zip(missing, stream(crops, todo, SHARD_ROWS, device), strict=True)
         with keeping_freed_memory(device):
             for path, pixels in Progress(parts, "features", len(missing), disable=not distributed.is_main() or None):
