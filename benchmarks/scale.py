@@ -19,7 +19,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
@@ -112,9 +111,9 @@ def search(folder: Path, size: int) -> str:
     """Half of the probes are of enrolled people. faiss finds the best two, the fewest that hold somebody else."""
     enrolled, people = np.arange(size), np.arange(size) + size // 2
     photos, probes = np.split(embeddings_of(np.concatenate([enrolled, people])), 2)
+    threads = len(os.sched_getaffinity(0))
     with threadpool_limits(1):  # as in a job
-        gallery = partial(Gallery, photos, enrolled, len(os.sched_getaffinity(0)))
-        (own, other, who), seconds = timed(lambda: gallery().search(probes, people))
+        (own, other, who), seconds = timed(lambda: Gallery(photos, enrolled, threads).search(probes, people))
     cells = f"{size:,} probes against a gallery of {size:,} | {seconds:.0f} s | |"
     if not find_spec("faiss"):
         return f"{cells} faiss is not installed"
